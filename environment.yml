@@ -1,0 +1,21 @@
+# The toolchain and libraries. `make` creates this in .env/.
+name: hearth
+channels: [conda-forge]
+dependencies:
+  - gxx=14
+  - sysroot_linux-64=2.28
+  - cmake
+  - ninja
+  - ccache
+  - pkg-config
+  - libhwy>=1.3
+  - cpp-httplib
+  - nlohmann_json
+  - libcurl
+  - openssl
+  - pcre2
+  - libutf8proc
+  - fmt
+  - cli11
+  - libedit
+  - gtest

@@ -1,0 +1,1 @@
+hearth_library(device USES hearth_format)

@@ -1,0 +1,199 @@
+#pragma once
+
+#include <optional>
+#include <variant>
+#include <vector>
+
+#include "format/tensor.h"
+
+// A model as a list of fused operations. Blocks write it once; each device decides how to run it.
+namespace hearth {
+
+// Activations: a row of floats for each token. One operation writes a value, whole, and nothing changes it later.
+// An input may be a range of a value's columns.
+struct Value {
+  int id = -1;
+  int offset = 0;
+  int width = 0;
+
+  explicit operator bool() const { return id >= 0; }
+  Value columns(int first, int count) const { return {id, offset + first, count}; }
+};
+
+// Which tokens of a step a value has rows for. An operation whose result has no rows is skipped.
+enum class Rows : uint8_t { all, outputs };
+
+struct ValueShape {
+  int width = 0;
+  Rows rows = Rows::all;
+};
+
+// x / sqrt(mean(x^2) + epsilon) * weight, over each run of `width` columns. Width 0: no norm. No weight: ones.
+struct Norm {
+  int width = 0;
+  float epsilon = 0;
+  std::vector<float> weight;  // [width]
+
+  explicit operator bool() const { return width != 0; }
+};
+
+// How a gate g and its partner u give one number.
+enum class Activation : uint8_t {
+  none,
+  silu,          // silu(g) * u
+  gelu,          // gelu(g) * u, in the tanh form
+  clamped_silu,  // g' * sigmoid(1.702 g') * (clamp(u, -7, 7) + 1), with g' = min(g, 7)
+};
+
+struct Affine {
+  Tensor weight;            // columns are a multiple of 32
+  std::vector<float> bias;  // [matrices][rows], or empty
+};
+
+// out = scale * table[token]
+struct Embed {
+  Tensor table;
+  float scale = 1;
+  Value out;
+};
+
+// Keeps the rows of the tokens whose logits are wanted.
+struct KeepOutputs {
+  Value in;
+  Value out;
+};
+
+// norm(value), times sigmoid(gate) if there is a gate, which is one column wide.
+struct Term {
+  Value value;
+  Norm norm;
+  Value gate;
+};
+
+// out = (base + branch_scale * norm(first + second)) * out_scale. `second` is optional. All norms have one width.
+struct Combine {
+  Value base;
+  Term first;
+  Term second;
+  Norm norm;
+  float branch_scale = 1;
+  float out_scale = 1;
+  Value out;
+};
+
+// With no activation, out = main(x). Otherwise out = activation(main(x), u), where u is up(x) or the value `partner`.
+struct Product {
+  Affine main;
+  Activation activation = Activation::none;
+  Affine up;  // need not have main's weight type
+  Value partner;
+  Value out;
+};
+
+// Matrix products of x = norm(in). The norm spans the row.
+struct Linear {
+  Value in;
+  Norm norm;
+  std::vector<Product> products;
+};
+
+// out = sum, in rank order, of softmax(top `used` router logits) * scale[e] * down_e(activation(gate_e x, up_e x)),
+// where x = norm(in). Among equal logits the lower expert ranks first.
+struct Experts {
+  Value in;
+  Norm norm;
+  Value router_logits;
+  int used = 0;
+  Affine gate, up, down;
+  Activation activation = Activation::silu;
+  std::vector<float> scale;  // [experts], or empty
+  Value out;
+};
+
+// Pair j turns by float(position) * frequencies[j] and grows by `magnitude`. No frequencies: no rotation.
+struct Rope {
+  std::vector<float> frequencies;
+  bool adjacent = false;  // pair j is (2j, 2j + 1); otherwise (j, j + frequencies.size())
+  float magnitude = 1;
+};
+
+// One layer's keys and values, as f16 in pages. With a window, they live in the pool of window pages.
+struct KvCache {
+  int heads = 0;
+  int head_size = 0;  // a multiple of 32, at most 512
+  int window = 0;     // a query at p sees keys j with p - j < window; 0: all
+};
+
+// Normalises and rotates q and k, appends k and v to the cache, and attends to the cache as stored.
+// Without k and v it only reads a cache that an earlier operation fills; only then may q have Rows::outputs.
+struct Attention {
+  Value q, k, v;
+  int cache = 0;
+  int heads = 0;
+  bool gated = false;  // each head of q is followed by as many gate values g; out is multiplied by sigmoid(g)
+  Norm q_norm, k_norm, v_norm;
+  Rope rope;
+  float scale = 1;
+  // Scores grow by 1 + temperature * ln(1 + floor(position / temperature_span)).
+  float temperature = 0;
+  int temperature_span = 1;
+  std::vector<float> sinks;  // [heads], or empty
+  Value out;
+};
+
+// Depthwise and causal; the last tap meets the current token. Its history is part of a sequence's state.
+struct Convolution {
+  int taps = 0;
+  std::vector<float> weight;  // [channels][taps]
+};
+
+// in = (b, c, z); out = c * convolution(b * z)
+struct ShortConvolution {
+  Value in;
+  Convolution convolution;
+  Value out;
+};
+
+// The gated delta rule. (q, k, v) = silu(convolution(qkv)); q and k are divided by max(length, norm.epsilon), and q by
+// sqrt(head_size). Value head j uses key head j mod key_heads, decays by exp(decay[j] * softplus(alpha +
+// alpha_bias[j])) and learns at sigmoid(beta). out = norm(o) * silu(z), per head.
+struct DeltaRule {
+  Value qkv, z, alpha, beta;
+  int key_heads = 0;
+  int value_heads = 0;
+  int head_size = 0;
+  Convolution convolution;
+  std::vector<float> decay, alpha_bias;  // [value_heads]
+  Norm norm;
+  Value out;
+};
+
+// The program's end: logits = cap * tanh(scale * in / cap), or scale * in where cap is 0.
+struct Logits {
+  Value in;
+  float scale = 1;
+  float cap = 0;
+};
+
+using Op = std::variant<Embed, KeepOutputs, Combine, Linear, Experts, Attention, ShortConvolution, DeltaRule, Logits>;
+
+// Operations that a device runs without a pause. Values from and for other devices pass through host memory.
+struct Stage {
+  std::vector<int> imports;  // value ids
+  std::vector<Op> ops;
+  std::vector<int> exports;
+};
+
+// One device's share of a model: a single stage if it has all of it. Ids mean the same on every device, so `values`
+// and `caches` list those of the whole model, and a device holds only the ones that its stages use.
+struct Program {
+  std::vector<ValueShape> values;
+  std::vector<KvCache> caches;
+  std::vector<Stage> stages;
+};
+
+// The values that an operation reads and writes, without absent ones.
+std::vector<Value> inputs_of(const Op& op);
+std::vector<Value> outputs_of(const Op& op);
+
+}  // namespace hearth

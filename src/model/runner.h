@@ -1,0 +1,30 @@
+#pragma once
+
+#include "device/device.h"
+
+namespace hearth {
+
+// What the engine must know of a loaded model.
+struct RunnerShape {
+  int vocabulary = 0;
+  int window = 0;          // the widest sliding window, or 0
+  bool recurrent = false;  // has state that cannot be rewound, only copied
+  // Results repeat only if a prompt is cut at multiples of this many positions: 1 on a CPU.
+  int prompt_alignment = 1;
+  // Whether a cached token that was generated equals the same token processed as a prompt: not on a GPU.
+  bool roles_agree = true;
+  Capacity capacity;
+};
+
+// A loaded model, on whatever devices. Two steps may be outstanding, so that a GPU never waits for the host.
+class Runner {
+ public:
+  virtual ~Runner() = default;
+
+  virtual const RunnerShape& shape() const = 0;
+  virtual void submit(Step step) = 0;
+  virtual StepResult collect() = 0;  // of the oldest outstanding step
+  virtual void copy_state(int from_sequence, int to_sequence) = 0;
+};
+
+}  // namespace hearth
