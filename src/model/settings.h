@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <limits>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace hearth {
+
+constexpr int kAllLayers = std::numeric_limits<int>::max();
+
+// What the user asked for. The plan chooses whatever is unset.
+struct LoadSettings {
+  // Positions in one sequence. 0: the trained length. Unset: that length, or less if `fit` needs the room.
+  std::optional<int> context;
+  int cache_tokens = 0;            // positions that all sequences hold together, if that is more than one context
+  std::optional<int> step_tokens;  // unset: 2048 on a GPU and 512 on the CPU
+  int step_outputs = 1;            // rows of logits in a step; raised to `sequences`
+  int sequences = 1;               // running at once; the plan adds room for one snapshot
+  int threads = 0;                 // 0: one for each physical core
+
+  std::optional<int> gpu_layers;  // the head and the last N - 1 layers, or kAllLayers
+  int cpu_moe_layers = 0;         // the experts of the first N layers, or of kAllLayers, stay on the CPU
+  // Names such as "CUDA0". Unset: any GPU. Empty: the CPU alone.
+  std::optional<std::vector<std::string>> devices;
+  std::optional<int> main_gpu;  // an index into those devices; unset: the one with most free memory
+
+  bool fit = true;
+  size_t fit_margin = size_t{256} << 20;  // bytes left free on a device
+  int fit_context = 32768;                // fitting moves layers to the CPU rather than go below this
+
+  std::function<void(const std::string& line)> report;  // is told what the plan chose, and any warning
+};
+
+}  // namespace hearth
