@@ -1,0 +1,35 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+
+#include "chat/answer_text.h"
+#include "chat/request.h"
+#include "engine/engine.h"
+#include "text/vocabulary.h"
+
+namespace hearth {
+
+// An answer as it is made. Destroying it cancels the request. One thread reads it; any may cancel it.
+class Reply {
+ public:
+  Reply(Generation generation, const Vocabulary& vocabulary, AnswerText text);
+
+  // Waits for the next event; nothing once the answer has ended. Throws what the device threw.
+  std::optional<Event> next();
+
+  // Waits at most `patience` until next() would not block, and says whether that is so.
+  bool wait_for(std::chrono::milliseconds patience);
+
+  void cancel() { generation_.cancel(); }
+
+  Outcome outcome() const;  // final once next() has returned nothing
+
+ private:
+  Generation generation_;
+  const Vocabulary* vocabulary_;
+  AnswerText text_;
+  bool ended_ = false;
+};
+
+}  // namespace hearth
