@@ -26,6 +26,13 @@ struct Tensor {
   size_t bytes() const { return row_bytes() * rows * matrices; }
 };
 
+// A tensor that owns its stored bytes.
+Tensor tensor_in_memory(std::string name, WeightType type, int64_t columns, int64_t rows, int64_t matrices,
+                        std::vector<uint8_t> bytes);
+
+// An F32 tensor with as many rows as `values` fills.
+Tensor tensor_of_floats(std::string name, int64_t columns, const std::vector<float>& values);
+
 std::vector<float> read_floats(const Tensor& tensor);
 
 // Rows [first, first + count) of each matrix, under a name of their own.

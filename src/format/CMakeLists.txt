@@ -1,0 +1,2 @@
+find_package(nlohmann_json REQUIRED)
+hearth_library(format USES hearth_base nlohmann_json::nlohmann_json)

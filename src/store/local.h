@@ -1,0 +1,11 @@
+#pragma once
+
+#include <filesystem>
+
+namespace hearth {
+
+// What `-m` means: the path itself if it exists; otherwise, for FOLDER:TAG or FOLDER/NAME:TAG, the GGUF file in that
+// folder which the tag picks. A folder of GGUF files without a tag gives the default pick, as `-hf` does.
+std::filesystem::path resolve_local(const std::filesystem::path& path);
+
+}  // namespace hearth
