@@ -3,5 +3,6 @@ name: hearth-lint
 channels: [conda-forge]
 dependencies:
   - clang-tools=20
+  - clang-20  # the compiler headers that clang-tidy reads
   - ruff
   - mypy

@@ -13,6 +13,8 @@ struct RunnerShape {
   int prompt_alignment = 1;
   // Whether a cached token that was generated equals the same token processed as a prompt: not on a GPU.
   bool roles_agree = true;
+  // Whether submit() can return before the step has run. If not, running ahead would only delay each token.
+  bool asynchronous = true;
   Capacity capacity;
 };
 

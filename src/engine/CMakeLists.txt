@@ -1,0 +1,1 @@
+hearth_library(engine USES hearth_device)

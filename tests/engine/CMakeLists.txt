@@ -1,0 +1,1 @@
+hearth_test(engine USES hearth_engine)
