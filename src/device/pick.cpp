@@ -1,0 +1,213 @@
+#include "device/pick.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <vector>
+
+#include "device/noise.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "device/pick.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "device/exp-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace hearth::HWY_NAMESPACE {
+
+// The first index from `i` on whose logit is above `floor`, or `count`.
+size_t find_above(const float* logits, size_t count, size_t i, float floor) {
+  const hn::ScalableTag<float> d;
+  const size_t lanes = hn::Lanes(d);
+  const auto above = [&](size_t at) HWY_ATTR { return hn::Gt(hn::LoadU(d, logits + at), hn::Set(d, floor)); };
+  for (; i + 4 * lanes <= count; i += 4 * lanes) {
+    const auto any = hn::Or(hn::Or(above(i), above(i + lanes)), hn::Or(above(i + 2 * lanes), above(i + 3 * lanes)));
+    if (hn::AllFalse(d, any)) continue;
+    while (hn::AllFalse(d, above(i))) i += lanes;
+    return i + hn::FindKnownFirstTrue(d, above(i));
+  }
+  while (i < count && !(logits[i] > floor)) ++i;
+  return i;
+}
+
+// The sum of e^(logit - largest).
+double total_weight(const float* logits, size_t count, float largest) {
+  const hn::ScalableTag<float> d;
+  const size_t lanes = hn::Lanes(d);
+  double total = 0;
+  size_t i = 0;
+  for (; i + 32 * lanes <= count;) {
+    auto sum = hn::Zero(d);
+    for (int n = 0; n < 32; ++n, i += lanes) {
+      sum = hn::Add(sum, exponential(d, hn::Sub(hn::LoadU(d, logits + i), hn::Set(d, largest))));
+    }
+    total += hn::ReduceSum(d, sum);
+  }
+  for (; i < count; ++i) total += std::exp(logits[i] - largest);
+  return total;
+}
+
+}  // namespace hearth::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace hearth {
+
+HWY_EXPORT(find_above);
+HWY_EXPORT(total_weight);
+
+namespace {
+
+constexpr float kBanned = -std::numeric_limits<float>::infinity();
+
+struct Candidate {
+  float logit;
+  Token token;
+};
+
+constexpr auto kRanksBefore = [](const Candidate& a, const Candidate& b) {
+  return a.logit != b.logit ? a.logit > b.logit : a.token < b.token;
+};
+
+// Visits, in order, the tokens above `floor`, which the visitor may raise.
+template <class Visitor>
+void for_each_above(std::span<const float> logits, const float& floor, const Visitor& visit) {
+  const auto find = HWY_DYNAMIC_POINTER(find_above);
+  for (size_t i = 0; (i = find(logits.data(), logits.size(), i, floor)) < logits.size(); ++i) {
+    visit(Candidate{logits[i], static_cast<Token>(i)});
+  }
+}
+
+void apply_biases_and_penalties(std::span<float> logits, const Sampling& sampling) {
+  const auto known = [&](Token token) { return static_cast<size_t>(token) < logits.size(); };
+  for (const LogitBias& bias : sampling.biases) {
+    if (known(bias.token)) logits[bias.token] += bias.bias;
+  }
+  if (sampling.repeat_penalty == 1 && sampling.presence_penalty == 0 && sampling.frequency_penalty == 0) return;
+  std::vector<Token> recent = sampling.recent;
+  std::ranges::sort(recent);
+  for (auto first = recent.begin(), end = first; first != recent.end(); first = end) {
+    end = std::find_if(first, recent.end(), [&](Token token) { return token != *first; });
+    if (!known(*first)) continue;
+    float& logit = logits[*first];
+    logit = logit > 0 ? logit / sampling.repeat_penalty : logit * sampling.repeat_penalty;
+    logit -= static_cast<float>(end - first) * sampling.frequency_penalty + sampling.presence_penalty;
+  }
+}
+
+// The best `count` tokens above `floor`, best first, in one pass.
+std::vector<Candidate> best_tokens(std::span<const float> logits, size_t count, float floor = kBanned) {
+  std::vector<Candidate> best;
+  const auto trim = [&] {
+    std::ranges::nth_element(best, best.begin() + static_cast<ptrdiff_t>(count) - 1, kRanksBefore);
+    best.resize(count);
+    floor = best.back().logit;
+  };
+  for_each_above(logits, floor, [&](Candidate candidate) {
+    best.push_back(candidate);
+    if (best.size() == 2 * count) trim();
+  });
+  if (best.size() > count) trim();
+  std::ranges::sort(best, kRanksBefore);
+  return best;
+}
+
+// Keeps the shortest prefix whose weights, relative to the first, add up to `wanted`. False if all of them fall short.
+bool keep_weight(std::vector<Candidate>& ranked, double wanted) {
+  double sum = 0;
+  for (size_t i = 0; i < ranked.size(); ++i) {
+    sum += std::exp(ranked[i].logit - ranked[0].logit);
+    if (sum < wanted) continue;
+    ranked.resize(i + 1);
+    return true;
+  }
+  return false;
+}
+
+// Top-p over the whole vocabulary, which ranks only as many tokens as it needs.
+std::vector<Candidate> nucleus(std::span<const float> logits, float top_p, float largest, float floor) {
+  const double wanted = top_p * HWY_DYNAMIC_DISPATCH(total_weight)(logits.data(), logits.size(), largest);
+  for (size_t count = 64;; count *= 16) {
+    std::vector<Candidate> ranked = best_tokens(logits, count, floor);
+    if (keep_weight(ranked, wanted) || ranked.size() < count) return ranked;
+  }
+}
+
+// The largest logit / temperature + noise among the tokens offered, the lower token among equals.
+class Draw {
+ public:
+  Draw(const Sampling& sampling, int position, Candidate favourite)
+      : sampling_(sampling), position_(position), top_(favourite.logit / sampling.temperature) {
+    lead({score(favourite), favourite.token});
+  }
+
+  void offer(Candidate candidate) {
+    if (uniform_noise(sampling_.seed, position_, candidate.token) < least_uniform_) return;
+    const Candidate scored{score(candidate), candidate.token};
+    if (kRanksBefore(scored, leader_)) lead(scored);
+  }
+
+  // No token at or below this logit can still win.
+  const float& floor() const { return floor_; }
+  Token winner() const { return leader_.token; }
+
+ private:
+  float score(Candidate candidate) const {
+    return candidate.logit / sampling_.temperature + gumbel_noise(sampling_.seed, position_, candidate.token);
+  }
+
+  void lead(Candidate scored) {
+    constexpr float kMostNoise = 16.7F;
+    leader_ = scored;
+    const float to_beat = scored.logit - 0.01F - 1e-5F * std::abs(scored.logit);  // a margin for rounding
+    floor_ = (to_beat - kMostNoise) * sampling_.temperature;
+    least_uniform_ = std::exp(-std::exp(top_ - to_beat)) - 1e-6F;
+  }
+
+  const Sampling& sampling_;
+  int position_;
+  float top_;
+  Candidate leader_{};
+  float floor_ = kBanned;
+  float least_uniform_ = 0;  // with less, even the favourite's logit would lose
+};
+
+}  // namespace
+
+Token pick_token(std::span<float> logits, const Sampling& sampling, int position) {
+  apply_biases_and_penalties(logits, sampling);
+  const bool greedy = !(sampling.temperature > 0);
+  const bool has_top_k = !greedy && sampling.top_k > 0 && sampling.top_k < std::ssize(logits);
+  std::vector<Candidate> ranked = best_tokens(logits, has_top_k ? sampling.top_k : 1);
+  if (ranked.empty()) return 0;
+  const Candidate favourite = ranked.front();
+  if (greedy || !std::isfinite(favourite.logit / sampling.temperature)) return favourite.token;
+
+  const float min_p_floor =
+      sampling.min_p > 0 ? std::nextafter(favourite.logit + std::log(sampling.min_p), kBanned) : kBanned;
+  Draw draw(sampling, position, favourite);
+  if (!has_top_k && sampling.top_p >= 1) {
+    float floor = std::max(min_p_floor, draw.floor());
+    for_each_above(logits, floor, [&](Candidate candidate) {
+      draw.offer(candidate);
+      floor = std::max(floor, draw.floor());
+    });
+    return draw.winner();
+  }
+  if (!has_top_k) {
+    ranked = nucleus(logits, sampling.top_p, favourite.logit, min_p_floor);
+  } else if (sampling.top_p < 1) {
+    double total = 0;
+    for (const Candidate& candidate : ranked) total += std::exp(candidate.logit - favourite.logit);
+    keep_weight(ranked, sampling.top_p * total);
+  }
+  for (const Candidate& candidate : ranked) {
+    if (candidate.logit > min_p_floor) draw.offer(candidate);
+  }
+  return draw.winner();
+}
+
+}  // namespace hearth
+#endif
