@@ -50,16 +50,44 @@ class File {
   uint8_t* data_ = nullptr;
 };
 
+// Writes at the end of a file, which is made if it is missing.
+class AppendFile {
+ public:
+  explicit AppendFile(std::filesystem::path path);
+
+  const std::filesystem::path& path() const { return path_; }
+  void write(std::string_view bytes) const;
+  void clear() const;
+  // Flushes to the disk first, so that a crash never leaves a partial file under the new name.
+  void move_to(const std::filesystem::path& target) const;
+
+ private:
+  std::filesystem::path path_;
+  Descriptor descriptor_;
+};
+
 // Takes the place of `path` on commit(). Until then `path` is untouched, and without a commit nothing is left behind.
 class AtomicFile {
  public:
   explicit AtomicFile(std::filesystem::path path);
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+  ~AtomicFile();
 
-  void write(std::string_view bytes);
-  void commit();
+  void write(std::string_view bytes) const { draft_.write(bytes); }
+  void commit() const { draft_.move_to(path_); }
 
  private:
   std::filesystem::path path_;
+  AppendFile draft_;
+};
+
+// Waits for an exclusive lock among processes, and holds it.
+class FileLock {
+ public:
+  explicit FileLock(const std::filesystem::path& path);
+
+ private:
   Descriptor descriptor_;
 };
 

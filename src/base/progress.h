@@ -3,16 +3,17 @@
 #include <chrono>
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 namespace hearth {
 
 // "1.25 GiB"
 std::string format_bytes(double bytes);
 
-// A bar of bytes with their rate and the time left, redrawn on standard error. Off a terminal it is one line.
+// Logs the label; on a terminal, draws a bar under it with the rate and the time left.
 class Progress {
  public:
-  Progress(std::string label, size_t total_bytes);
+  Progress(std::string_view label, size_t total_bytes);
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
   ~Progress();
@@ -22,7 +23,6 @@ class Progress {
  private:
   using Clock = std::chrono::steady_clock;
 
-  std::string label_;
   size_t total_;
   bool on_terminal_;
   size_t done_at_start_ = 0;  // a resumed transfer's earlier bytes do not count towards its rate

@@ -10,7 +10,8 @@
 namespace hearth {
 
 // A model in GGUF's terms, whether read from a file or built in memory.
-struct ModelFile {
+class ModelFile {
+ public:
   Metadata metadata;
   std::map<std::string, Tensor, std::less<>> tensors;  // by Tensor::name
 

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -10,6 +11,9 @@
 #include "format/tensor.h"
 
 namespace hearth {
+
+inline constexpr std::string_view kSafetensorsName = "model.safetensors";
+inline constexpr std::string_view kSafetensorsIndexName = "model.safetensors.index.json";
 
 // A tensor as a checkpoint stores it.
 struct SafeTensor {
@@ -27,6 +31,12 @@ struct SafeTensor {
 };
 
 using SafeTensors = std::map<std::string, SafeTensor, std::less<>>;
+
+// The tensors that a file's bytes describe, without their `file`. Each lies within `content`.
+SafeTensors parse_safetensors(std::string_view content, std::string_view source);
+
+// The files that an index names, all in its own folder.
+std::set<std::string> shard_names(const std::filesystem::path& index_path);
 
 // `path` is one file, or a folder with model.safetensors or with the shards that model.safetensors.index.json names.
 SafeTensors read_safetensors(const std::filesystem::path& path, ReadMode mode = ReadMode::cached);

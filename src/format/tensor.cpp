@@ -6,8 +6,18 @@
 #include <memory>
 
 #include "base/error.h"
+#include "base/file.h"
 
 namespace hearth {
+
+Tensor tensor_in_file(Tensor shape, std::shared_ptr<const File> file, size_t offset) {
+  shape.mapped = file->data() + offset;
+  shape.read_rows = [file = std::move(file), offset, row_bytes = shape.row_bytes()](int64_t first_row, int64_t count,
+                                                                                    uint8_t* out) {
+    file->read(offset + first_row * row_bytes, count * row_bytes, out);
+  };
+  return shape;
+}
 
 Tensor tensor_in_memory(std::string name, WeightType type, int64_t columns, int64_t rows, int64_t matrices,
                         std::vector<uint8_t> bytes) {

@@ -1,12 +1,15 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "format/weight_type.h"
 
 namespace hearth {
+
+class File;
 
 // A cheap handle on stored weights: `matrices` matrices of `rows` rows of `columns` values. It keeps its file open.
 // Two handles with the same name hold the same weights, so a device keeps one copy of them.
@@ -25,6 +28,9 @@ struct Tensor {
   size_t row_bytes() const { return stored_bytes(type, columns); }
   size_t bytes() const { return row_bytes() * rows * matrices; }
 };
+
+// Gives `shape` the bytes of `file` from `offset` on.
+Tensor tensor_in_file(Tensor shape, std::shared_ptr<const File> file, size_t offset);
 
 // A tensor that owns its stored bytes.
 Tensor tensor_in_memory(std::string name, WeightType type, int64_t columns, int64_t rows, int64_t matrices,
