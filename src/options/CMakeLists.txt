@@ -1,0 +1,1 @@
+hearth_library(options USES hearth_engine)
