@@ -16,6 +16,5 @@ dependencies:
   - pcre2
   - libutf8proc
   - fmt
-  - cli11
   - libedit
   - gtest

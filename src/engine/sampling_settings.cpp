@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "base/error.h"
+#include "format/metadata.h"
 
 namespace hearth {
 namespace {
@@ -48,6 +49,23 @@ SamplingSettings built_in_sampling() {
           .frequency_penalty = 0.0F,
           .repeat_last_n = 64,
           .seed = -1};
+}
+
+SamplingSettings recommended_sampling(const Metadata& metadata) {
+  const auto number = [&](const std::string& name) -> std::optional<float> {
+    const std::string key = "general.sampling." + name;
+    return metadata.has(key) ? std::optional(metadata.number(key)) : std::nullopt;
+  };
+  const auto count = [&](const std::string& name) -> std::optional<int> {
+    const std::string key = "general.sampling." + name;
+    return metadata.has(key) ? std::optional(static_cast<int>(metadata.integer(key))) : std::nullopt;
+  };
+  return {.temperature = number("temp"),
+          .top_k = count("top_k"),
+          .top_p = number("top_p"),
+          .min_p = number("min_p"),
+          .repeat_penalty = number("penalty_repeat"),
+          .repeat_last_n = count("penalty_last_n")};
 }
 
 void check_sampling(const SamplingSettings& settings) {

@@ -7,6 +7,8 @@
 
 namespace hearth {
 
+class Metadata;
+
 // What one source (a request, the command line, a model file) says about sampling. What it leaves unset falls to the
 // next source, and last to built_in_sampling().
 struct SamplingSettings {
@@ -25,6 +27,9 @@ struct SamplingSettings {
 
 // llama.cpp's defaults, with every field set.
 SamplingSettings built_in_sampling();
+
+// What a model file's general.sampling.* keys recommend.
+SamplingSettings recommended_sampling(const Metadata& metadata);
 
 // Fails on a value that has no meaning, naming it.
 void check_sampling(const SamplingSettings& settings);

@@ -220,7 +220,8 @@ constexpr Flag kFlags[] = {
   {"--kl-divergence", "", "", kPerplexity, "Read that file instead, and compare with it",
    [](O& o, V) { o.perplexity.compare = true; }},
 
-  {"--log-disable", "", "", kLoading, "Print no progress, plan or timings", [](O& o, V) { o.quiet = true; }},
+  {"-v --verbose --log-verbose", "", "", kAny, "Log more", [](O& o, V) { o.log_level = LogLevel::debug; }},
+  {"--log-disable", "", "", kAny, "Log only errors", [](O& o, V) { o.log_level = LogLevel::error; }},
 
   // Flags of llama.cpp that change no result here
   {"-mmp --mmap !--no-mmap", "[on|off]", "LLAMA_ARG_MMAP", kLoading,
@@ -233,8 +234,7 @@ constexpr Flag kFlags[] = {
   {"--poll", "N", "", kLoading, "threads choose how long to spin", nullptr},
   {"--progress", "", "", kBench, "each row is printed as it ends", nullptr, "on"},
   {"--warmup !--no-warmup", "", "", kSized, "there is no warm-up", nullptr, "off"},
-  {"-v --verbose --log-verbose", "", "", kLoading, "there is one level of logging", nullptr},
-  {"-lv --verbosity --log-verbosity", "N", "LLAMA_LOG_VERBOSITY", kSized, "there is one level of logging", nullptr},
+  {"-lv --verbosity --log-verbosity", "N", "LLAMA_LOG_VERBOSITY", kSized, "-v and --log-disable choose what is logged", nullptr},
   {"-co --color", "[on|off|auto]", "", kRun, "output is plain", nullptr, "off auto"},
   {"--simple-io", "", "", kRun, "output is plain", nullptr, "on"},
   {"--mmproj-auto !--no-mmproj !--no-mmproj-auto", "", "LLAMA_ARG_MMPROJ_AUTO", kChatting, "images are not read", nullptr, "off"},

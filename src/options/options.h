@@ -5,8 +5,10 @@
 #include <string>
 #include <vector>
 
+#include "base/log.h"
 #include "engine/sampling_settings.h"
 #include "model/settings.h"
+#include "store/hf.h"
 
 namespace hearth {
 
@@ -16,12 +18,6 @@ enum Command : uint8_t { kRun = 1, kServe = 2, kBench = 4, kPerplexity = 8, kQua
 struct ModelSource {
   std::string name;  // a path, "random:NAME[:TYPE]" or "owner/repo[:tag]"
   bool from_hub = false;
-};
-
-struct HubOptions {
-  std::string file;
-  std::string token;
-  bool offline = false;
 };
 
 struct TemplateOptions {
@@ -86,10 +82,10 @@ struct Options {
   std::vector<std::string> notes;      // a line for each flag that was accepted and has no effect
   bool help = false;
   bool list_devices = false;
-  bool quiet = false;
+  LogLevel log_level = LogLevel::info;
 
   std::vector<ModelSource> models;  // only bench uses any but the last
-  HubOptions hub;
+  HfRequest hub;  // without `repo`
   LoadSettings load;
   std::optional<int> batch_tokens;
   bool direct_io = false;

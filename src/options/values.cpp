@@ -1,15 +1,11 @@
 #include "options/values.h"
 
 #include <algorithm>
-#include <cerrno>
 #include <charconv>
 #include <cmath>
-#include <cstring>
-#include <filesystem>
-#include <fstream>
-#include <sstream>
 
 #include "base/error.h"
+#include "base/file.h"
 
 namespace hearth {
 namespace {
@@ -134,13 +130,6 @@ std::string clean_text(std::string bytes, std::string_view origin) {
   return bytes;
 }
 
-std::string read_text_file(const std::string& path) {
-  if (std::error_code ignored; std::filesystem::is_directory(path, ignored)) fail("{} is a folder, not a file", path);
-  const std::ifstream file(path, std::ios::binary);
-  if (!file) fail("cannot open {}: {}", path, std::strerror(errno));
-  std::ostringstream bytes;
-  bytes << file.rdbuf();
-  return clean_text(std::move(bytes).str(), path);
-}
+std::string read_text_file(const std::string& path) { return clean_text(read_file(path), path); }
 
 }  // namespace hearth
