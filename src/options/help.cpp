@@ -32,7 +32,8 @@ std::string describe(const Flag& flag, Command command) {
   std::string head = fmt::format("  {} {}", spellings(flag), flag.value), help(flag.help);
   if (command == kBench && flag.sweeps) help += "; takes a list";
   if (command != kBench && !flag.variable.empty()) help += fmt::format(" [{}]", flag.variable);
-  head += head.size() < kHelpColumn ? std::string(kHelpColumn - head.size(), ' ') : "\n" + std::string(kHelpColumn, ' ');
+  head +=
+      head.size() < kHelpColumn ? std::string(kHelpColumn - head.size(), ' ') : "\n" + std::string(kHelpColumn, ' ');
   return head + wrap(help, kHelpColumn);
 }
 

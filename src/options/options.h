@@ -85,7 +85,7 @@ struct Options {
   LogLevel log_level = LogLevel::info;
 
   std::vector<ModelSource> models;  // only bench uses any but the last
-  HfRequest hub;  // without `repo`
+  HfRequest hub;                    // without `repo`
   LoadSettings load;
   std::optional<int> batch_tokens;
   bool direct_io = false;

@@ -165,7 +165,8 @@ std::vector<Options> expand_sweeps(const Options& options) {
   std::vector<Options> all{options};
   all[0].sweeps.clear();
   for (const Sweep& sweep : options.sweeps) {
-    if (all.size() * sweep.values.size() > kMaxCombinations) fail("the lists make over {} combinations", kMaxCombinations);
+    if (all.size() * sweep.values.size() > kMaxCombinations)
+      fail("the lists make over {} combinations", kMaxCombinations);
     std::vector<Options> wider;
     for (const Options& base : all) {
       for (const std::string& value : sweep.values) sweep.flag->apply(wider.emplace_back(base), value);

@@ -110,7 +110,8 @@ std::string unescape(std::string_view text) {
     if (uint8_t byte = 0; escape.size() == 3 && escape[0] == 'x' && read_whole(escape.substr(1), byte, 16)) {
       result += static_cast<char>(byte);
       i += 3;
-    } else if (const size_t letter = escape.empty() ? kLetters.npos : kLetters.find(escape[0]); letter != kLetters.npos) {
+    } else if (const size_t letter = escape.empty() ? kLetters.npos : kLetters.find(escape[0]);
+               letter != kLetters.npos) {
       result += kMeanings[letter];
       ++i;
     } else {

@@ -1,0 +1,103 @@
+# Needs only make and curl. Everything else is installed from conda-forge into .env*/, without root.
+
+MODEL ?= ibm-granite/granite-4.0-350m
+BUILD ?= build
+JOBS ?= $(shell nproc)
+
+export PATH := $(CURDIR)/.env/bin:$(CURDIR)/.env-cuda/bin:$(PATH)
+export CCACHE_BASEDIR := $(CURDIR)
+
+DRIVER := $(shell nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null | sed -n '1s/^\([0-9]*\)\..*/\1/p')
+MICROMAMBA := $(or $(shell command -v micromamba),.env-micromamba/micromamba)
+PYTHON := PATH="$(CURDIR)/.env-oracle/bin:$$PATH" .env-oracle/bin/python
+LINT := .env-lint/bin
+SOURCES = $(shell find src tests bench -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
+
+# CUDA=OFF leaves the GPU out. CUDA_ARCHITECTURES=86 (say) compiles for one kind of card in place of all.
+CUDA ?= $(if $(wildcard .env-cuda/bin/nvcc)$(shell command -v nvcc),ON,OFF)
+ONE_ARCHITECTURE := $(if $(DRIVER),native,90a)
+
+.PHONY: build run test lint format check-all check-sanitizers check-model gpu-check configure clean
+.NOTPARALLEL:
+
+build: configure
+	cmake --build $(BUILD) -j $(JOBS) --target hearth
+
+run: $(if $(DRIVER),.env-cuda/.made)
+	$(MAKE) build CUDA=$(if $(DRIVER),$(CUDA),OFF) CUDA_ARCHITECTURES=native
+	$(BUILD)/bin/hearth run $(MODEL) $(ARGS)
+
+test: CUDA_ARCHITECTURES ?= $(ONE_ARCHITECTURE)
+test: configure .env-oracle/.made
+	cmake --build $(BUILD) -j $(JOBS)
+	@status=0; \
+	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure >$(BUILD)/ctest.log || status=1; \
+	cat $(BUILD)/ctest.log; \
+	HEARTH_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -q $(PYTEST_FLAGS) || status=1; \
+	grep 'tests passed' $(BUILD)/ctest.log; \
+	exit $$status
+
+lint: CUDA_ARCHITECTURES ?= $(ONE_ARCHITECTURE)
+lint: configure .env-lint/.made
+	@$(LINT)/clang-format --dry-run --Werror $(SOURCES)
+	$(LINT)/ruff format --check
+	$(LINT)/ruff check
+	$(LINT)/mypy tests bench
+	sed -n 's|^ *"file": "\($(CURDIR)/src/.*\.cpp\)".*|\1|p' $(BUILD)/compile_commands.json | sort -u | \
+	  xargs -d '\n' -P $(JOBS) -n 4 $(LINT)/clang-tidy -p $(BUILD) --quiet
+
+format: .env-lint/.made
+	@$(LINT)/clang-format -i $(SOURCES)
+	$(LINT)/ruff format
+
+# What CI has no time for as well: the slow tests, the sanitizers and every CUDA architecture.
+check-all:
+	$(MAKE) lint test PYTEST_FLAGS="-m ''"
+	$(MAKE) check-sanitizers
+	$(MAKE) build
+
+check-sanitizers:
+	$(MAKE) configure BUILD=build-sanitizers CUDA=OFF \
+	  CMAKE_FLAGS="'-DCMAKE_CXX_FLAGS=-g1 -fsanitize=address,undefined -fno-sanitize-recover=all'"
+	cmake --build build-sanitizers -j $(JOBS)
+	ctest --test-dir build-sanitizers -j $(JOBS) --output-on-failure
+
+# Compares Hearth's tokens and logits with llama.cpp's on the GGUF file MODEL.
+check-model: build .env-oracle/.made
+	HEARTH_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests $(PYTHON) -m e2e.check_model $(MODEL)
+
+gpu-check: .env/.made
+	bench/gpu_bundle.sh
+
+clean:
+	rm -rf $(BUILD) build-sanitizers
+
+# CMake cannot change its compilers in place, so other arguments start it afresh. Compiled files are kept.
+CMAKE_ARGUMENTS = -G Ninja -DCMAKE_PREFIX_PATH=$(CURDIR)/.env -DCMAKE_CXX_COMPILER=$(CURDIR)/.env/bin/g++ \
+  -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DHEARTH_TESTS=ON -DHEARTH_CUDA=$(CUDA) $(CMAKE_FLAGS) \
+  $(if $(filter ON,$(CUDA)),-DCMAKE_CUDA_COMPILER_LAUNCHER=ccache -DCMAKE_CUDA_COMPILER=$$(command -v nvcc) \
+    $(if $(CUDA_ARCHITECTURES),'-DCMAKE_CUDA_ARCHITECTURES=$(CUDA_ARCHITECTURES)'))
+
+configure: .env/.made
+	@set -- $(CMAKE_ARGUMENTS); [ "$$*" = "$$(cat $(BUILD)/arguments 2>/dev/null)" ] || \
+	  { cmake --fresh -B $(BUILD) "$$@" && echo "$$*" >$(BUILD)/arguments; }
+
+# Drivers before 580 cannot run what CUDA 13 compiles.
+.env-cuda/.made: PINS = cuda-version=$(if $(shell [ $(or $(DRIVER),580) -lt 580 ] && echo old),12.9,13.0)
+
+define make_environment
+$(MICROMAMBA) $(if $(wildcard $(@D)/conda-meta),install,create) --yes --quiet --prefix $(CURDIR)/$(@D) --file $< $(PINS)
+@touch $@
+endef
+
+.env/.made: environment.yml | $(MICROMAMBA)
+	$(make_environment)
+
+.env-%/.made: environment-%.yml | $(MICROMAMBA)
+	$(make_environment)
+
+.env-micromamba/micromamba:
+	curl --fail --location --create-dirs --output $@.part \
+	  https://github.com/mamba-org/micromamba-releases/releases/latest/download/micromamba-linux-$(subst x86_64,64,$(shell uname -m))
+	chmod +x $@.part
+	mv $@.part $@

@@ -1,0 +1,15 @@
+# The clients and the independent implementations that tests compare Hearth with. `make test` creates this in
+# .env-oracle/. Hearth itself needs none of it.
+name: hearth-oracle
+channels: [conda-forge]
+dependencies:
+  - python=3.12
+  - pytest
+  - pexpect
+  - openai
+  - pytorch-cpu
+  - transformers>=5
+  - tokenizers
+  - gguf
+  - jinja2
+  - llama.cpp=*=cpu*

@@ -1,0 +1,1 @@
+hearth_test(options USES hearth_options)
