@@ -46,7 +46,7 @@ size_t edit_distance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
-const Spelling& find_spelling(const std::vector<Spelling>& spellings, std::string name) {
+Spelling find_spelling(const std::vector<Spelling>& spellings, std::string name) {
   if (name.starts_with("--")) std::ranges::replace(name, '_', '-');
   if (const auto found = std::ranges::find(spellings, name, &Spelling::name); found != spellings.end()) return *found;
   const auto distance = [&](const Spelling& known) { return edit_distance(name, known.name); };
@@ -129,7 +129,7 @@ std::vector<Use> read_uses(Command command, std::span<const std::string> argumen
       continue;
     }
     const size_t equals = argument.starts_with("--") ? argument.find('=') : argument.npos;
-    const auto& [flag, name, negates] = find_spelling(spellings, argument.substr(0, equals));
+    const auto [flag, name, negates] = find_spelling(spellings, argument.substr(0, equals));
     const bool takes_none = negates || flag->value.empty();
     std::string value = negates ? "off" : "on";
     if (equals != argument.npos) {

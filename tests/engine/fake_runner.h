@@ -50,12 +50,12 @@ class FakeRunner : public Runner {
   // Writes a row and hashes it with the rows from `first` on.
   static uint64_t attend(std::vector<uint64_t>& rows, const std::vector<int32_t>& pages, int first, int position,
                          uint64_t row) {
-    const auto at = [&](int p) -> uint64_t& {
-      return rows.at(pages.at(p / kPageTokens) * kPageTokens + p % kPageTokens);
-    };
-    at(position) = row;
+    rows.at(pages.at(position / kPageTokens) * kPageTokens + position % kPageTokens) = row;
     uint64_t sum = 0;
-    for (int p = first; p <= position; ++p) sum = sum * 31 + at(p);
+    for (int p = first; p <= position;) {
+      const uint64_t* page = &rows.at(pages.at(p / kPageTokens) * kPageTokens);
+      for (int slot = p % kPageTokens; slot < kPageTokens && p <= position; ++slot, ++p) sum = sum * 31 + page[slot];
+    }
     return sum;
   }
 
