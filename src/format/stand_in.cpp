@@ -1,18 +1,16 @@
 #include "format/stand_in.h"
 
 #include <algorithm>
-#include <cctype>
 #include <string>
 
+#include "base/ascii.h"
 #include "base/error.h"
 
 namespace hearth {
 
 void reject_stand_in(std::string_view content, std::string_view source) {
   if (content.empty()) fail("{} is empty; download it again", source);
-  std::string start(content.substr(0, 256));
-  std::ranges::transform(start, start.begin(), [](unsigned char c) { return std::tolower(c); });
-  start.erase(0, start.find_first_not_of("\xEF\xBB\xBF \t\r\n"));
+  const std::string start = lower_case(trimmed(content.substr(0, 256)));
   if (start.starts_with("version https://git-lfs")) {
     fail("{} is a Git LFS pointer, not the file itself; run `git lfs pull` in its repository, or use -hf", source);
   }

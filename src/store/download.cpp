@@ -1,0 +1,127 @@
+#include "store/download.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <openssl/evp.h>
+
+#include <array>
+#include <vector>
+
+#include "base/environment.h"
+#include "base/error.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "base/progress.h"
+
+namespace hearth {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A file that grows, and the hash of what it holds.
+class PartialFile {
+ public:
+  PartialFile(const fs::path& path, const Download& source) : file_(path), source_(source) {
+    restart_hash();
+    const File earlier(path);
+    std::vector<uint8_t> piece;
+    for (; size_ < earlier.size(); size_ += piece.size()) {
+      piece.resize(std::min<size_t>(earlier.size() - size_, 1 << 20));
+      earlier.read(size_, piece.size(), piece.data());
+      EVP_DigestUpdate(hash_.get(), piece.data(), piece.size());
+    }
+  }
+
+  const AppendFile& file() const { return file_; }
+  size_t size() const { return size_; }
+
+  void write(size_t position, std::string_view bytes) {
+    if (position != size_) clear();
+    if (bytes.size() > source_.size - size_) {
+      clear();
+      fail("the server sent more of {} than its {} bytes", source_.name, source_.size);
+    }
+    file_.write(bytes);
+    EVP_DigestUpdate(hash_.get(), bytes.data(), bytes.size());
+    size_ += bytes.size();
+  }
+
+  void clear() {
+    file_.clear();
+    size_ = 0;
+    restart_hash();
+  }
+
+  bool finish_and_check() {
+    std::array<uint8_t, EVP_MAX_MD_SIZE> digest{};
+    unsigned length = 0;
+    EVP_DigestFinal_ex(hash_.get(), digest.data(), &length);
+    return fmt::format("{:02x}", fmt::join(digest.begin(), digest.begin() + length, "")) == source_.hash;
+  }
+
+ private:
+  void restart_hash() {
+    const bool git = source_.hash.size() == 40;
+    if (EVP_DigestInit_ex(hash_.get(), git ? EVP_sha1() : EVP_sha256(), nullptr) != 1) fail("OpenSSL cannot hash");
+    const std::string git_prefix = fmt::format("blob {}", source_.size);
+    if (git) EVP_DigestUpdate(hash_.get(), git_prefix.c_str(), git_prefix.size() + 1);
+  }
+
+  AppendFile file_;
+  const Download& source_;
+  size_t size_ = 0;
+  std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> hash_{EVP_MD_CTX_new(), EVP_MD_CTX_free};
+};
+
+// A try that gets further than all before it is not counted, so a long download outlives a shaky connection.
+HttpReply fetch_rest(HttpClient& client, const Download& source, PartialFile& partial) {
+  constexpr int kTries = 3;
+  if (partial.size() >= source.size) return {.status = 200};
+  if (const size_t room = fs::space(partial.file().path()).available; room < source.size - partial.size()) {
+    fail("{} needs {} more, but the disk of {} has {} free", source.name,
+         format_bytes(static_cast<double>(source.size - partial.size())), partial.file().path().parent_path().string(),
+         format_bytes(static_cast<double>(room)));
+  }
+  Progress progress(fmt::format("{} {}", partial.size() == 0 ? "downloading" : "resuming", source.name), source.size);
+  const long patience = patience_from("HF_HUB_DOWNLOAD_TIMEOUT", 30);
+  size_t furthest = partial.size();
+  for (int failures = 0;;) {
+    HttpReply reply = client.get(source.url, partial.size(), patience, [&](size_t position, std::string_view bytes) {
+      partial.write(position, bytes);
+      progress.update(partial.size());
+    });
+    if (partial.size() == source.size) return {.status = 200};
+    if (reply.ok()) reply.fault = "the transfer ended early";
+    failures = partial.size() > furthest ? 0 : failures + 1;
+    furthest = std::max(furthest, partial.size());
+    if (failures == kTries || (reply.fault.empty() && !reply.server_is_busy())) return reply;
+    reply.back_off(failures);
+  }
+}
+
+}  // namespace
+
+HttpReply download(HttpClient& client, const Download& source, const fs::path& target) {
+  PartialFile partial(target.string() + ".incomplete", source);
+  for (bool inherited = partial.size() != 0;; inherited = false) {
+    HttpReply reply = fetch_rest(client, source, partial);
+    if (!reply.ok()) return reply;
+    if (partial.finish_and_check()) {
+      partial.file().move_to(target);
+      return reply;
+    }
+    if (!inherited) {
+      fs::remove(partial.file().path());
+      fail("{} arrived damaged: its hash is not {}; try again", source.name, source.hash);
+    }
+    log_warning("the part of {} from an earlier download is damaged; starting over", source.name);
+    partial.clear();
+  }
+}
+
+long patience_from(const char* variable, long fallback) {
+  const long seconds = std::strtol(first_variable({variable}).c_str(), nullptr, 10);
+  return seconds > 0 ? seconds : fallback;
+}
+
+}  // namespace hearth

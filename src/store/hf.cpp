@@ -1,0 +1,154 @@
+#include "store/hf.h"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <optional>
+
+#include "base/ascii.h"
+#include "base/environment.h"
+#include "base/error.h"
+#include "base/log.h"
+#include "format/safetensors.h"
+#include "store/choice.h"
+#include "store/hub_cache.h"
+
+namespace hearth {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kConfigName = "config.json";
+constexpr std::array kCheckpointExtras = {"generation_config.json",  "tokenizer.json",      "tokenizer_config.json",
+                                          "special_tokens_map.json", "chat_template.jinja", "chat_template.json"};
+
+struct Wanted {
+  std::string repo;
+  std::string tag;
+  std::string file;
+};
+
+bool is_name(std::string_view part) {
+  return !part.empty() && part.front() != '.' && std::ranges::all_of(part, [](unsigned char c) {
+    return std::isalnum(c) != 0 || c == '-' || c == '_' || c == '.';
+  });
+}
+
+Wanted parse(const HfRequest& request) {
+  std::string_view text = trimmed(request.repo);
+  for (const std::string_view pasted : {"https://", "huggingface.co/", "hf.co/"}) {
+    if (text.starts_with(pasted)) text.remove_prefix(pasted.size());
+  }
+  const std::string_view repo = text.substr(0, text.find(':'));
+  const std::string_view tag = text.substr(std::min(repo.size() + 1, text.size()));
+  const size_t slash = repo.find('/');
+  if (slash == std::string_view::npos || !is_name(repo.substr(0, slash)) || !is_name(repo.substr(slash + 1))) {
+    fail("-hf takes OWNER/REPO or OWNER/REPO:TAG, not \"{}\"", text);
+  }
+  return {std::string(repo), std::string(tag == "latest" ? "" : tag), request.file};
+}
+
+std::string token_for(const HfRequest& request) {
+  std::string token(trimmed(request.token.empty() ? saved_hub_token() : request.token));
+  if (!std::ranges::all_of(token, [](char c) { return c > ' ' && c <= '~'; })) {
+    fail("the Hugging Face token holds a blank or an unprintable character");
+  }
+  return token;
+}
+
+bool offline_by_variable() {
+  const std::string value = lower_case(first_variable({"HF_HUB_OFFLINE"}));
+  return value == "1" || value == "true" || value == "yes" || value == "on";
+}
+
+template <class Paths>
+bool holds_all(const fs::path& folder, const Paths& paths) {
+  return std::ranges::all_of(paths, [&](const std::string& path) { return fs::exists(folder / path); });
+}
+
+bool holds_checkpoint(const fs::path& folder) {
+  const fs::path index = folder / kSafetensorsIndexName;
+  return fs::exists(folder / kConfigName) &&
+         (fs::exists(folder / kSafetensorsName) || (fs::exists(index) && holds_all(folder, shard_names(index))));
+}
+
+std::optional<fs::path> find_in(const fs::path& snapshot, const Wanted& wanted) {
+  if (!wanted.file.empty()) {
+    return holds_all(snapshot, parts_of(wanted.file)) ? std::optional(snapshot / wanted.file) : std::nullopt;
+  }
+  for (const std::string& path : rank_by_tag(gguf_candidates(files_in(snapshot)), wanted.tag)) {
+    if (holds_all(snapshot, parts_of(path)) && is_full_model(snapshot / path)) return snapshot / path;
+  }
+  if (wanted.tag.empty() && holds_checkpoint(snapshot)) return snapshot;
+  return {};
+}
+
+std::optional<fs::path> find_cached(const CachedRepo& cache, const Wanted& wanted) {
+  for (const fs::path& snapshot : cache.snapshots()) {
+    if (auto found = find_in(snapshot, wanted)) return found;
+  }
+  return {};
+}
+
+// The weights come last, so that a folder which has them is complete.
+fs::path fetch_checkpoint(HubRepo& hub, const CachedRepo& cache, const Wanted& wanted) {
+  const std::vector<std::string> paths = hub.paths();
+  const auto listed = [&](std::string_view path) { return std::ranges::find(paths, path) != paths.end(); };
+  if (!listed(kConfigName) || !(listed(kSafetensorsName) || listed(kSafetensorsIndexName))) {
+    fail("{} has neither a GGUF file nor safetensors with a {}", wanted.repo, kConfigName);
+  }
+  if (!wanted.tag.empty()) {
+    fail("{} has only safetensors; leave out :{}, or make that file with `hearth quantize`", wanted.repo, wanted.tag);
+  }
+  cache.fetch(hub, kConfigName);
+  for (const char* extra : kCheckpointExtras) {
+    if (listed(extra)) cache.fetch(hub, extra);
+  }
+  fs::path snapshot = cache.snapshot(hub.commit());
+  if (listed(kSafetensorsName)) {
+    cache.fetch(hub, std::string(kSafetensorsName));
+  } else {
+    cache.fetch(hub, std::string(kSafetensorsIndexName));
+    for (const std::string& shard : shard_names(snapshot / kSafetensorsIndexName)) cache.fetch(hub, shard);
+  }
+  return snapshot;
+}
+
+fs::path fetch_model(HubRepo& hub, const CachedRepo& cache, const Wanted& wanted) {
+  const auto fetch_parts = [&](const std::string& path) {
+    for (const std::string& part : parts_of(path)) cache.fetch(hub, part);
+    return cache.snapshot(hub.commit()) / path;
+  };
+  if (!wanted.file.empty()) return fetch_parts(wanted.file);
+  const std::vector<std::string> candidates = gguf_candidates(hub.paths());
+  if (candidates.empty()) return fetch_checkpoint(hub, cache, wanted);
+  for (const std::string& path : rank_by_tag(candidates, wanted.tag)) {
+    if (fs::path file = fetch_parts(path); is_full_model(file)) return file;
+  }
+  fail_unmatched(wanted.repo, wanted.tag, candidates);
+}
+
+}  // namespace
+
+fs::path resolve_hf(const HfRequest& request) {
+  const Wanted wanted = parse(request);
+  const CachedRepo cache(wanted.repo);
+  if (request.offline || offline_by_variable()) {
+    if (auto found = find_cached(cache, wanted)) return *found;
+    fail("{} is not in {}, and downloads are off (--offline or HF_HUB_OFFLINE)", request.repo,
+         hub_cache_root().string());
+  }
+  try {
+    HubRepo hub(wanted.repo, token_for(request));
+    fs::path model = fetch_model(hub, cache, wanted);
+    cache.set_main(hub.commit());  // only now, so that a failed download hides nothing from other clients
+    return model;
+  } catch (const std::runtime_error& error) {
+    const auto found = find_cached(cache, wanted);
+    if (!found) throw;
+    log_warning("{}; using the copy in the cache", error.what());
+    return *found;
+  }
+}
+
+}  // namespace hearth

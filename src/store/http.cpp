@@ -1,0 +1,126 @@
+#include "store/http.h"
+
+#include <curl/curl.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+#include <filesystem>
+#include <thread>
+
+#include "base/environment.h"
+#include "base/error.h"
+
+namespace hearth {
+namespace {
+
+struct Transfer {
+  CURL* curl;
+  const HttpClient::Sink& sink;
+  size_t first_byte;
+  size_t received = 0;
+  std::exception_ptr error;  // must not unwind through libcurl
+};
+
+long status_of(CURL* curl) {
+  long status = 0;
+  curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
+  return status;
+}
+
+size_t receive(char* bytes, size_t /*one*/, size_t count, void* context) {
+  auto& transfer = *static_cast<Transfer*>(context);
+  const long status = status_of(transfer.curl);
+  if (status != 200 && status != 206) return 0;
+  try {
+    transfer.sink((status == 206 ? transfer.first_byte : 0) + transfer.received, {bytes, count});
+  } catch (...) {
+    transfer.error = std::current_exception();
+    return 0;
+  }
+  transfer.received += count;
+  return count;
+}
+
+// A libcurl from conda knows only the certificates of its own environment, which lack those that a site adds.
+std::string certificate_bundle() {
+  std::string named = first_variable({"SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE"});
+  if (!named.empty()) return named;
+  for (const char* path : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
+                           "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}) {
+    if (std::filesystem::exists(path)) return path;
+  }
+  return {};
+}
+
+// Link: <URL>; rel="next"
+std::string next_page_of(CURL* curl) {
+  curl_header* header = nullptr;
+  if (curl_easy_header(curl, "Link", 0, CURLH_HEADER, -1, &header) != CURLHE_OK) return {};
+  const std::string_view links = header->value;
+  const size_t relation = links.find("rel=\"next\"");
+  const size_t open = links.rfind('<', relation);
+  if (relation == std::string_view::npos || open == std::string_view::npos) return {};
+  return std::string(links.substr(open + 1, links.find('>', open) - open - 1));
+}
+
+}  // namespace
+
+void HttpReply::back_off(int failures) const {
+  constexpr std::chrono::milliseconds kFirstWait(250);
+  std::this_thread::sleep_for(std::chrono::seconds(std::min(retry_after, 60)) + kFirstWait * failures * failures);
+}
+
+HttpClient::HttpClient(const std::string& bearer_token) : curl_(curl_easy_init(), curl_easy_cleanup) {
+  CURL* curl = curl_.get();
+  if (curl == nullptr) fail("libcurl failed to start");
+  curl_easy_setopt(curl, CURLOPT_USERAGENT, "hearth");
+  curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
+  curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
+  curl_easy_setopt(curl, CURLOPT_MAXREDIRS, 10L);
+  curl_easy_setopt(curl, CURLOPT_FAILONERROR, 1L);
+  curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+  curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, 512L << 10);
+  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
+  curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, receive);
+  if (const std::string bundle = certificate_bundle(); !bundle.empty()) {
+    curl_easy_setopt(curl, CURLOPT_CAINFO, bundle.c_str());
+  }
+  if (!bearer_token.empty()) {
+    curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
+    curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, bearer_token.c_str());
+  }
+}
+
+HttpReply HttpClient::get(const std::string& url, size_t first_byte, long patience, const Sink& sink) {
+  CURL* curl = curl_.get();
+  Transfer transfer{curl, sink, first_byte};
+  const std::string range = fmt::format("{}-", first_byte);
+  curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
+  curl_easy_setopt(curl, CURLOPT_REDIR_PROTOCOLS_STR, url.starts_with("https:") ? "https" : "http,https");
+  curl_easy_setopt(curl, CURLOPT_RANGE, first_byte == 0 ? nullptr : range.c_str());
+  curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, patience);
+  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, patience);
+  curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
+  const CURLcode result = curl_easy_perform(curl);
+  if (transfer.error) std::rethrow_exception(transfer.error);
+
+  HttpReply reply{.status = status_of(curl), .next_page = next_page_of(curl)};
+  if (result != CURLE_OK && result != CURLE_HTTP_RETURNED_ERROR) reply.fault = curl_easy_strerror(result);
+  curl_off_t retry_after = 0;
+  curl_easy_getinfo(curl, CURLINFO_RETRY_AFTER, &retry_after);
+  reply.retry_after = static_cast<int>(retry_after);
+  return reply;
+}
+
+std::string url_path(std::string_view path) {
+  std::string encoded;
+  for (const unsigned char c : path) {
+    const bool plain = c < 128 && (std::isalnum(c) != 0 ||
+                                   std::string_view("/-._~").find(static_cast<char>(c)) != std::string_view::npos);
+    encoded += plain ? std::string(1, static_cast<char>(c)) : fmt::format("%{:02X}", c);
+  }
+  return encoded;
+}
+
+}  // namespace hearth

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+
+namespace hearth {
+
+struct HttpReply {
+  long status = 0;
+  std::string fault;      // why the transfer broke off, or empty
+  std::string next_page;  // from a Link header
+  int retry_after = 0;    // seconds
+
+  bool ok() const { return fault.empty() && (status == 200 || status == 206); }
+  bool server_is_busy() const { return status == 429 || status >= 500; }
+  // Sleeps as long as the server asked, within reason, and longer after each failure.
+  void back_off(int failures) const;
+};
+
+// GET requests over a connection that is kept. Redirects are followed; the token never follows one to another host.
+class HttpClient {
+ public:
+  // Takes the body of a successful reply piece by piece, each with its position in the resource. May throw.
+  using Sink = std::function<void(size_t position, std::string_view bytes)>;
+
+  explicit HttpClient(const std::string& bearer_token);
+
+  // A server may ignore `first_byte` and start from 0. Gives up when nothing arrives for `patience` seconds.
+  HttpReply get(const std::string& url, size_t first_byte, long patience, const Sink& sink);
+
+ private:
+  std::unique_ptr<void, void (*)(void*)> curl_;
+};
+
+// Percent-encodes all but the slashes.
+std::string url_path(std::string_view path);
+
+}  // namespace hearth

@@ -1,0 +1,94 @@
+#include "store/hub_cache.h"
+
+#include <algorithm>
+
+#include "base/ascii.h"
+#include "base/environment.h"
+#include "base/error.h"
+#include "base/file.h"
+
+namespace hearth {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Empty if the variable is not set. As in the Python client, a leading ~ is the home folder.
+fs::path path_variable(std::initializer_list<const char*> names) {
+  const std::string value = first_variable(names);
+  return value.starts_with("~/") ? first_variable({"HOME"}) + value.substr(1) : value;
+}
+
+// Empty where the user has no home.
+fs::path hub_home() {
+  if (fs::path home = path_variable({"HF_HOME"}); !home.empty()) return home;
+  if (const fs::path cache = path_variable({"XDG_CACHE_HOME"}); !cache.empty()) return cache / "huggingface";
+  const fs::path home = path_variable({"HOME"});
+  return home.empty() ? home : home / ".cache" / "huggingface";
+}
+
+std::string line_in(const fs::path& path) { return fs::exists(path) ? std::string(trimmed(read_file(path))) : ""; }
+
+bool has_size(const fs::path& path, size_t size) { return fs::is_regular_file(path) && fs::file_size(path) == size; }
+
+}  // namespace
+
+fs::path hub_cache_root() {
+  fs::path named = path_variable({"LLAMA_CACHE", "HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"});
+  if (!named.empty()) return named;
+  if (hub_home().empty()) fail("there is no folder for downloads: set HOME or HF_HOME");
+  return hub_home() / "hub";
+}
+
+std::string saved_hub_token() {
+  if (std::string token = first_variable({"HF_TOKEN"}); !token.empty()) return token;
+  if (const fs::path file = path_variable({"HF_TOKEN_PATH"}); !file.empty()) return line_in(file);
+  return hub_home().empty() ? "" : line_in(hub_home() / "token");
+}
+
+CachedRepo::CachedRepo(std::string name)
+    : folder_(hub_cache_root() / ("models--" + name.replace(name.find('/'), 1, "--"))) {}
+
+std::string CachedRepo::main_commit() const { return line_in(folder_ / "refs" / "main"); }
+
+std::vector<fs::path> CachedRepo::snapshots() const {
+  std::vector<fs::path> found;
+  std::error_code none_yet;
+  for (const auto& entry : fs::directory_iterator(folder_ / "snapshots", none_yet)) {
+    if (entry.is_directory()) found.push_back(entry.path());
+  }
+  std::ranges::sort(found, std::greater{}, [main = main_commit()](const fs::path& path) {
+    return std::pair(path.filename() == main, fs::last_write_time(path));
+  });
+  return found;
+}
+
+void CachedRepo::fetch(HubRepo& hub, const std::string& path) const {
+  const Download& file = hub.file(path);
+  const fs::path link = snapshot(hub.commit()) / path;
+  if (has_size(link, file.size)) return;
+
+  const fs::path blob = folder_ / "blobs" / file.hash;
+  const fs::path lock_path = folder_.parent_path() / ".locks" / folder_.filename() / (file.hash + ".lock");
+  for (const fs::path& needed : {link, blob, lock_path}) {
+    std::error_code error;
+    fs::create_directories(needed.parent_path(), error);
+    if (error) fail("cannot make the folder {}: {}", needed.parent_path().string(), error.message());
+  }
+  const FileLock lock(lock_path);
+  if (has_size(link, file.size)) return;  // another process fetched it meanwhile
+  if (!has_size(blob, file.size)) hub.fetch(file, blob);
+  fs::remove(link);
+  std::error_code no_links;
+  fs::create_symlink(blob.lexically_relative(link.parent_path()), link, no_links);
+  if (no_links) fs::rename(blob, link);
+}
+
+void CachedRepo::set_main(const std::string& commit) const {
+  if (main_commit() == commit) return;
+  fs::create_directories(folder_ / "refs");
+  const AtomicFile file(folder_ / "refs" / "main");
+  file.write(commit);
+  file.commit();
+}
+
+}  // namespace hearth
