@@ -31,7 +31,7 @@ struct LoadSettings {
   size_t fit_margin = size_t{256} << 20;  // bytes left free on a device
   int fit_context = 32768;                // fitting moves layers to the CPU rather than go below this
 
-  std::function<void(const std::string& line)> report;  // is told what the plan chose, and any warning
+  std::function<void(const std::string& line)> report;  // is told what the plan chose, in place of the log
 };
 
 }  // namespace hearth

@@ -8,7 +8,8 @@
 // <|im_start|>, <|im_end|> and filler.
 namespace hearth {
 
-// `description` is NAME[:TYPE][:small]: a published shape, or a tiny one; a weight type, Q4_K_M or UD-Q4_K_M.
+// `description` is NAME[:TYPE][:small][:KEY=VALUE]: a published shape or a tiny one; a weight type, Q4_K_M or
+// UD-Q4_K_M; and any changes to the metadata, such as block_count=6.
 ModelFile random_model(std::string_view description, uint64_t seed = 1);
 
 // Shapes of a few million weights that between them have every kind of layer: "tiny-llama", "tiny-gemma4-moe"...

@@ -9,4 +9,7 @@ namespace hearth {
 Tensor random_tensor(std::string name, WeightType type, int64_t columns, int64_t rows, int64_t matrices = 1,
                      uint64_t seed = 1);
 
+// A seed of its own for each name.
+uint64_t seed_for(std::string_view name, uint64_t seed);
+
 }  // namespace hearth

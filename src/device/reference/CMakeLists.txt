@@ -1,0 +1,1 @@
+hearth_library(device_reference USES hearth_device)

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "device/cuda/cuda_device.h"
+#include "model/plan.h"
+
+namespace hearth {
+
+// The devices that a model may use, and the memory that is free on each.
+struct Hardware {
+  PerSide<std::unique_ptr<Device>> devices;  // the GPU may be null
+  PerSide<Budget> budgets;
+};
+
+Hardware find_hardware(const LoadSettings& settings);
+
+// The card that the settings ask for, or else the one with most free memory, if there is any.
+std::optional<GpuInfo> choose_gpu(const GpuSurvey& survey, const LoadSettings& settings);
+
+}  // namespace hearth

@@ -1,0 +1,34 @@
+#include "model/load.h"
+
+#include "base/log.h"
+#include "format/gguf.h"
+#include "model/devices.h"
+#include "model/ollama_dialect.h"
+#include "model/random/random_model.h"
+#include "model/staged_runner.h"
+
+namespace hearth {
+
+ModelFile open_model(const std::string& source, ReadMode mode) {
+  constexpr std::string_view kRandom = "random:";
+  if (source.starts_with(kRandom)) return random_model(source.substr(kRandom.size()));
+  ModelFile file = read_gguf(source, mode);
+  translate_ollama_dialect(file);
+  return file;
+}
+
+std::unique_ptr<Runner> load_runner(const ModelFile& file, const LoadSettings& settings) {
+  const Model model = build_model(file);
+  Hardware hardware = find_hardware(settings);
+  const Plan plan = make_plan(model, settings, hardware.budgets);
+  for (const std::string& line : describe(plan, model.facts, hardware.budgets)) {
+    if (settings.report) {
+      settings.report(line);
+    } else {
+      log_info("{}", line);
+    }
+  }
+  return make_staged_runner(model, plan.placement, plan.capacity, std::move(hardware.devices));
+}
+
+}  // namespace hearth

@@ -1,0 +1,214 @@
+#include "model/plan.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/portable.h"
+
+namespace hearth {
+namespace {
+
+constexpr int kGpuStep = 2048;
+constexpr int kHostStep = 512;
+constexpr int kSmallestStep = 128;
+constexpr int kLastResortContext = 4096;
+constexpr int kLargestCount = 1 << 26;  // of positions; keeps sums of them within an int
+constexpr int kMostSequences = 4096;
+
+size_t mib(size_t bytes) { return ceil_div(bytes, size_t{1} << 20); }
+
+// The largest n in [low, high] that passes a test which only gets harder with n, or low - 1.
+int largest(int low, int high, const std::function<bool(int)>& passes) {
+  if (high < low || passes(high)) return std::max(high, low - 1);
+  int failing = high;
+  int passing = low - 1;
+  while (failing - passing > 1) {
+    const int middle = passing + (failing - passing) / 2;
+    (passes(middle) ? passing : failing) = middle;
+  }
+  return passing;
+}
+
+void check_range(std::string_view what, int value, int low, int high) {
+  if (value < low || value > high) fail("{} is {}; it must be from {} to {}", what, value, low, high);
+}
+
+struct Choice {
+  Placement placement;
+  int context = 0;
+  int step = 0;
+};
+
+class Planner {
+ public:
+  Planner(const Model& model, const LoadSettings& settings, const PerSide<Budget>& budgets)
+      : model_(model),
+        settings_(settings),
+        budgets_(budgets),
+        layers_(model.facts.layers),
+        wanted_context_(settings.context.value_or(0) != 0 ? *settings.context : model.facts.trained_context) {
+    check_range("the context", wanted_context_, 1, kLargestCount);
+    check_range("the number of cached positions", settings.cache_tokens, 0, kLargestCount);
+    check_range("the number of tokens in a step", settings.step_tokens.value_or(1), 1, 1 << 16);
+    check_range("the number of sequences", settings.sequences, 1, kMostSequences);
+  }
+
+  // Starts from the least that the user accepts, and then spends what is left in the order of what helps most.
+  Plan plan() {
+    Choice choice{{}, smallest_context(settings_.fit_context), settings_.step_tokens.value_or(kSmallestStep)};
+    choice.placement = place(choice);
+    if (!fits(choice, 0)) choice.context = smallest_context(std::min(settings_.fit_context, kLastResortContext));
+    if (!fits(choice, 0)) refuse(choice);
+
+    widen_step(choice, kHostStep);
+    if (choice.placement.gpu_layers > layers_) {
+      Choice whole = choice;
+      whole.placement.gpu_embeddings = true;
+      if (fits(whole, settings_.fit_margin) || costs_gpu_nothing(choice, whole)) choice = whole;
+    }
+    if (choice.placement.gpu_layers > 0) widen_step(choice, kGpuStep);
+    choice.context = std::max(choice.context, largest_context(choice, wanted_context_, settings_.fit_margin));
+    return {choice.placement, capacity(choice), {measure(choice, kHost), measure(choice, kGpu)}};
+  }
+
+ private:
+  int smallest_context(int floor) const {
+    return settings_.fit && !settings_.context ? std::clamp(floor, 1, wanted_context_) : wanted_context_;
+  }
+
+  Capacity capacity(const Choice& choice) const {
+    const int sequences = settings_.sequences;
+    const int positions = std::max(choice.context, settings_.cache_tokens);
+    int step = std::max(std::min(choice.step, positions), sequences);
+    if (choice.placement.gpu_layers > 0) step = round_up(step, kPageTokens);
+    // A run of positions that starts inside a page touches one page more.
+    const auto pages_of = [&](int run) { return ceil_div(std::min(run, choice.context), kPageTokens) + 1; };
+    const int window = model_.facts.window;
+    return {.step_tokens = step,
+            .step_outputs = std::clamp(settings_.step_outputs, sequences, step),
+            .sequences = sequences + 1,
+            .context = choice.context,
+            .pages = ceil_div(positions, kPageTokens) + sequences,
+            .window_pages = window == 0 ? 0 : sequences * pages_of(window + step) + pages_of(window)};
+  }
+
+  Footprint measure(const Choice& choice, Side side) {
+    if (split_placement_ != choice.placement) {
+      split_ = split_program(model_, choice.placement);
+      split_placement_ = choice.placement;
+    }
+    const Program& program = split_.programs[side];
+    return program.stages.empty() ? Footprint{} : budgets_[side].device->measure(program, capacity(choice));
+  }
+
+  bool fits_on(Side side, const Choice& choice, size_t margin) {
+    const size_t needed = measure(choice, side).total();
+    return needed == 0 || needed + margin <= budgets_[side].bytes;
+  }
+
+  bool fits(const Choice& choice, size_t margin) {
+    return fits_on(kGpu, choice, margin) && fits_on(kHost, choice, margin);
+  }
+
+  bool costs_gpu_nothing(const Choice& before, const Choice& after) {
+    return measure(after, kGpu).weights <= measure(before, kGpu).weights && fits(after, 0);
+  }
+
+  // Without -ngl, the GPU takes every layer but its experts, from the head down, and then the experts too.
+  Placement place(Choice choice) {
+    if (budgets_[kGpu].device == nullptr) return {};
+    const int all = layers_ + 1;
+    const int host_experts = std::clamp(settings_.cpu_moe_layers, 0, layers_);
+    if (settings_.gpu_layers || !settings_.fit)
+      return {std::clamp(settings_.gpu_layers.value_or(all), 0, all), host_experts};
+
+    const bool has_experts = std::ranges::any_of(model_.program.stages[0].ops,
+                                                 [](const Op& op) { return std::holds_alternative<Experts>(op); });
+    const int movable_experts = has_experts ? layers_ - host_experts : 0;
+    const auto at_level = [&](int level) {
+      return Placement{std::min(level, all), host_experts + movable_experts - std::max(level - all, 0)};
+    };
+    return at_level(largest(1, all + movable_experts, [&](int level) {
+      choice.placement = at_level(level);
+      return fits_on(kGpu, choice, settings_.fit_margin);
+    }));
+  }
+
+  void widen_step(Choice& choice, int limit) {
+    while (!settings_.step_tokens && choice.step < limit &&
+           fits({choice.placement, choice.context, 2 * choice.step}, settings_.fit_margin)) {
+      choice.step *= 2;
+    }
+  }
+
+  // `limit` itself, or a whole number of pages, or 0.
+  int largest_context(Choice choice, int limit, size_t margin) {
+    const auto context_of = [&](int pages) { return std::min(pages * kPageTokens, limit); };
+    return context_of(largest(1, ceil_div(limit, kPageTokens), [&](int pages) {
+      choice.context = context_of(pages);
+      return fits(choice, margin);
+    }));
+  }
+
+  [[noreturn]] void refuse(const Choice& choice) {
+    const Side side = fits_on(kGpu, choice, 0) ? kHost : kGpu;
+    const int context = largest_context(choice, choice.context, 0);
+    std::string advice =
+        context == 0 ? "no context is small enough" : fmt::format("-c {} is the most that fits", context);
+    if (side == kGpu) {
+      Choice fewer = choice;
+      const int layers = largest(1, choice.placement.gpu_layers, [&](int count) {
+        fewer.placement.gpu_layers = count;
+        return fits_on(kGpu, fewer, 0);
+      });
+      advice = fmt::format("-ngl {} is the most that fits this context, and with -ngl {}, {}", layers,
+                           choice.placement.gpu_layers, advice);
+    }
+    fail("the model needs {} MiB on {} for a context of {}, but {} MiB is free; {}", mib(measure(choice, side).total()),
+         budgets_[side].device->name(), choice.context, budgets_[side].bytes >> 20, advice);
+  }
+
+  const Model& model_;
+  const LoadSettings& settings_;
+  const PerSide<Budget>& budgets_;
+  const int layers_;
+  const int wanted_context_;
+  SplitProgram split_;
+  std::optional<Placement> split_placement_;
+};
+
+std::string share_of(Side side, const Plan& plan, const ModelFacts& facts) {
+  const Placement& placement = plan.placement;
+  const int all = facts.layers + 1;
+  const int layers = side == kGpu ? placement.gpu_layers : all - placement.gpu_layers;
+  std::string share = fmt::format("{} of {} layers", layers, all);
+  const int first_on_gpu = all - placement.gpu_layers;
+  if (const int experts = placement.cpu_moe_layers - first_on_gpu; experts > 0) {
+    share += fmt::format(" {} the experts of {}", side == kGpu ? "without" : "and", experts);
+  }
+  return share;
+}
+
+}  // namespace
+
+Plan make_plan(const Model& model, const LoadSettings& settings, const PerSide<Budget>& budgets) {
+  return Planner(model, settings, budgets).plan();
+}
+
+std::vector<std::string> describe(const Plan& plan, const ModelFacts& facts, const PerSide<Budget>& budgets) {
+  std::vector<std::string> lines{fmt::format("context {} (trained for {}), {} tokens a step", plan.capacity.context,
+                                             facts.trained_context, plan.capacity.step_tokens)};
+  for (const Side side : {kGpu, kHost}) {
+    const Footprint& bytes = plan.footprints[side];
+    if (bytes.total() == 0) continue;
+    const Device& device = *budgets[side].device;
+    lines.push_back(fmt::format("{} ({}): {}; {} MiB of {} free ({} weights, {} cache, {} scratch)", device.name(),
+                                device.description(), share_of(side, plan, facts), mib(bytes.total()),
+                                budgets[side].bytes >> 20, mib(bytes.weights), mib(bytes.cache), mib(bytes.scratch)));
+  }
+  return lines;
+}
+
+}  // namespace hearth

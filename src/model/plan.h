@@ -1,0 +1,27 @@
+#pragma once
+
+#include "device/device.h"
+#include "model/placement.h"
+#include "model/settings.h"
+
+namespace hearth {
+
+// A device and the memory that is free on it.
+struct Budget {
+  const Device* device = nullptr;  // null: there is none
+  size_t bytes = 0;
+};
+
+struct Plan {
+  Placement placement;
+  Capacity capacity;
+  PerSide<Footprint> footprints;
+};
+
+// Chooses what `settings` leaves open. If the rest does not fit, fails and names what would.
+Plan make_plan(const Model& model, const LoadSettings& settings, const PerSide<Budget>& budgets);
+
+// A line for the context, and one for each device in use.
+std::vector<std::string> describe(const Plan& plan, const ModelFacts& facts, const PerSide<Budget>& budgets);
+
+}  // namespace hearth

@@ -1,0 +1,1 @@
+hearth_test(model USES hearth_model)
