@@ -77,13 +77,15 @@ class StagedRunner final : public Runner {
 std::unique_ptr<Runner> make_staged_runner(const Model& model, const Placement& placement, const Capacity& capacity,
                                            PerSide<std::unique_ptr<Device>> devices) {
   const bool on_gpu = placement.gpu_layers > 0;
+  SplitProgram split = split_program(model, placement);
   const RunnerShape shape{.vocabulary = model.facts.vocabulary,
                           .window = model.facts.window,
                           .recurrent = model.facts.recurrent,
                           .prompt_alignment = on_gpu ? kPageTokens : 1,
                           .roles_agree = !on_gpu,
+                          .asynchronous = on_gpu && split.order.size() == 1,
                           .capacity = capacity};
-  return std::make_unique<StagedRunner>(split_program(model, placement), shape, std::move(devices));
+  return std::make_unique<StagedRunner>(std::move(split), shape, std::move(devices));
 }
 
 }  // namespace hearth
