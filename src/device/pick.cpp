@@ -176,6 +176,20 @@ class Draw {
 
 }  // namespace
 
+std::vector<Token> likeliest_tokens(std::span<const float> logits, size_t count) {
+  std::vector<Token> tokens;
+  if (count == 0) return tokens;
+  for (const Candidate& candidate : best_tokens(logits, count)) tokens.push_back(candidate.token);
+  return tokens;
+}
+
+float log_sum_exp(std::span<const float> logits) {
+  const std::vector<Candidate> best = best_tokens(logits, 1);
+  if (best.empty()) return kBanned;
+  const double total = HWY_DYNAMIC_DISPATCH(total_weight)(logits.data(), logits.size(), best[0].logit);
+  return best[0].logit + static_cast<float>(std::log(total));
+}
+
 Token pick_token(std::span<float> logits, const Sampling& sampling, int position) {
   apply_biases_and_penalties(logits, sampling);
   const bool greedy = !(sampling.temperature > 0);

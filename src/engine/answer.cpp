@@ -3,13 +3,20 @@
 #include <algorithm>
 #include <set>
 
-#include "engine/logprobs.h"
+#include "device/pick.h"
 
 namespace hearth {
 namespace {
 
 // A template's opening of the answer, such as an empty thought, is often gone from the next turn's prompt.
 constexpr int kUnstableTail = 8;
+
+GeneratedToken with_logprobs(Token token, std::span<const float> logits, int top) {
+  const float total = log_sum_exp(logits);
+  GeneratedToken result{token, logits[token] - total};
+  for (const Token rival : likeliest_tokens(logits, top)) result.top.push_back({rival, logits[rival] - total});
+  return result;
+}
 
 class Answer {
  public:
