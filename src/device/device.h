@@ -18,6 +18,9 @@ struct Capacity {
   int window_pages = 0;
 };
 
+// Fails if the step asks for more.
+void check_step(const Step& step, const Capacity& capacity);
+
 struct Footprint {
   size_t weights = 0;
   size_t cache = 0;  // keys, values and recurrent state

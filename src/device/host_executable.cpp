@@ -75,17 +75,12 @@ StepResult HostExecutable::collect() {
 }
 
 void HostExecutable::list_rows(const Step& step) {
+  check_step(step, capacity_);
   all_rows_.clear();
   output_rows_.clear();
   kept_rows_.clear();
   for (const Span& span : step.spans) {
     const int count = static_cast<int>(span.tokens.size());
-    if (span.sequence < 0 || span.sequence >= capacity_.sequences) {
-      fail("a step names sequence {}, but there is room for {}", span.sequence, capacity_.sequences);
-    }
-    if (span.position + count > capacity_.context) {
-      fail("a step reaches position {}, but the context holds {}", span.position + count, capacity_.context);
-    }
     for (int i = 0; i < count; ++i) {
       const Token token = span.tokens[i] == kLastPick ? last_pick_[span.sequence] : span.tokens[i];
       if (i >= count - span.outputs) {
@@ -94,10 +89,6 @@ void HostExecutable::list_rows(const Step& step) {
       }
       all_rows_.push_back({token, span.position + i, &span});
     }
-  }
-  if (std::ssize(all_rows_) > capacity_.step_tokens || std::ssize(output_rows_) > capacity_.step_outputs) {
-    fail("a step has {} tokens and {} outputs, but there is room for {} and {}", all_rows_.size(), output_rows_.size(),
-         capacity_.step_tokens, capacity_.step_outputs);
   }
 }
 
