@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "format/gguf.h"
+#include "model/checkpoint/checkpoint.h"
 #include "model/devices.h"
 #include "model/ollama_dialect.h"
 #include "model/random/random_model.h"
@@ -12,6 +13,9 @@ namespace hearth {
 ModelFile open_model(const std::string& source, ReadMode mode) {
   constexpr std::string_view kRandom = "random:";
   if (source.starts_with(kRandom)) return random_model(source.substr(kRandom.size()));
+  std::error_code unreadable;  // reading the file says why
+  if (std::filesystem::is_directory(source, unreadable)) return open_checkpoint(source, mode);
+  if (source.ends_with(".safetensors")) return open_checkpoint(std::filesystem::absolute(source).parent_path(), mode);
   ModelFile file = read_gguf(source, mode);
   translate_ollama_dialect(file);
   return file;

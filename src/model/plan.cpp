@@ -14,7 +14,7 @@ constexpr int kGpuStep = 2048;
 constexpr int kHostStep = 512;
 constexpr int kSmallestStep = 128;
 constexpr int kLastResortContext = 4096;
-constexpr int kLargestCount = 1 << 26;  // of positions; keeps sums of them within an int
+constexpr int kMostPositions = 1 << 26;  // keeps sums of them within an int
 constexpr int kMostSequences = 4096;
 
 size_t mib(size_t bytes) { return ceil_div(bytes, size_t{1} << 20); }
@@ -49,8 +49,8 @@ class Planner {
         budgets_(budgets),
         layers_(model.facts.layers),
         wanted_context_(settings.context.value_or(0) != 0 ? *settings.context : model.facts.trained_context) {
-    check_range("the context", wanted_context_, 1, kLargestCount);
-    check_range("the number of cached positions", settings.cache_tokens, 0, kLargestCount);
+    check_range("the context", wanted_context_, 1, kMostPositions);
+    check_range("the number of cached positions", settings.cache_tokens, 0, kMostPositions);
     check_range("the number of tokens in a step", settings.step_tokens.value_or(1), 1, 1 << 16);
     check_range("the number of sequences", settings.sequences, 1, kMostSequences);
   }

@@ -29,7 +29,7 @@ inline Span span_of(const Runner& runner, int sequence, int position, std::vecto
   Span span{
       .sequence = sequence, .position = position, .outputs = static_cast<int>(tokens.size()), .return_logits = true};
   span.tokens = std::move(tokens);
-  span.pages.resize(runner.shape().capacity.pages / 3);
+  span.pages.resize(ceil_div(runner.shape().capacity.context, kPageTokens));
   std::iota(span.pages.rbegin(), span.pages.rend(), sequence * static_cast<int>(span.pages.size()));
   span.window_pages = span.pages;
   return span;

@@ -8,11 +8,6 @@
 #include "base/error.h"
 
 namespace hearth {
-namespace {
-
-constexpr int64_t kLargestCount = 1 << 24;  // products of a few of them fit 64 bits
-
-}  // namespace
 
 Builder::Builder(const Metadata& metadata, TensorSource& tensors)
     : metadata_(metadata), tensors_(tensors), prefix_(std::string(metadata.text("general.architecture")) + '.') {

@@ -8,6 +8,7 @@
 namespace hearth {
 
 constexpr int kMostLayers = 4096;
+constexpr int64_t kLargestCount = 1 << 24;  // of anything in a header, so that products fit 64 bits
 
 // In GGUF's order: the contiguous dimension first.
 struct TensorShape {

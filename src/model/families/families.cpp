@@ -1,20 +1,35 @@
 #include "model/families/families.h"
 
-#include <array>
+#include <algorithm>
 
 #include "base/error.h"
 
 namespace hearth {
+namespace {
+
+constexpr std::array kFamilies{&kGemma4, &kGptOss, &kGranite,  &kLfm2,   &kLlama,    &kMistral3,
+                               &kQwen2,  &kQwen3,  &kQwen3Moe, &kQwen35, &kQwen35Moe};
+
+[[noreturn]] void fail_unknown(std::string_view name) {
+  std::string known;
+  for (const Family* family : kFamilies) known.append(known.empty() ? "" : ", ").append(family->architecture);
+  fail("unknown model architecture '{}'; Hearth runs {}", name, known);
+}
+
+}  // namespace
 
 const Family& family_of(std::string_view architecture) {
-  static constexpr std::array kFamilies{&kGemma4, &kGptOss, &kGranite,  &kLfm2,   &kLlama,    &kMistral3,
-                                        &kQwen2,  &kQwen3,  &kQwen3Moe, &kQwen35, &kQwen35Moe};
-  std::string known;
   for (const Family* family : kFamilies) {
     if (family->architecture == architecture) return *family;
-    known.append(known.empty() ? "" : ", ").append(family->architecture);
   }
-  fail("unknown model architecture '{}'; Hearth runs {}", architecture, known);
+  fail_unknown(architecture);
+}
+
+const Family& family_of_model_type(std::string_view model_type) {
+  for (const Family* family : kFamilies) {
+    if (!model_type.empty() && std::ranges::count(family->model_types, model_type) != 0) return *family;
+  }
+  fail_unknown(model_type);
 }
 
 Model build_model(const Metadata& metadata, TensorSource& tensors) {

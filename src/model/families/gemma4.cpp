@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
@@ -103,8 +104,73 @@ void build(Builder& model) {
   output_head(model, "output_norm", {.cap = model.number("final_logit_softcapping", 0)});
 }
 
+constexpr std::pair<std::string_view, std::string_view> kCheckpointNames[] = {
+    {"embed_tokens_per_layer", "per_layer_token_embd"},
+    {"per_layer_model_projection", "per_layer_model_proj"},
+    {"per_layer_projection_norm", "per_layer_proj_norm"},
+    {"ffn_norm", "post_attention_norm"},
+    {"pre_feedforward_layernorm", "ffn_norm"},
+    {"post_feedforward_layernorm", "post_ffw_norm"},
+    {"post_feedforward_layernorm_1", "post_ffw_norm_1"},
+    {"pre_feedforward_layernorm_2", "pre_ffw_norm_2"},
+    {"post_feedforward_layernorm_2", "post_ffw_norm_2"},
+    {"router.proj", "ffn_gate_inp"},
+    {"router.scale", "ffn_gate_inp.scale"},
+    {"router.per_expert_scale", "ffn_down_exps.scale"},
+    {"per_layer_input_gate", "inp_gate"},
+    {"per_layer_projection", "proj"},
+    {"post_per_layer_input_norm", "post_norm"},
+    {"layer_scalar", "layer_output_scale.weight"},
+};
+
+// Versions of transformers spell each layer's sizes in several ways, so they are taken from its tensors.
+void convert_layer_sizes(Conversion& checkpoint) {
+  const std::span<const std::string_view> types = checkpoint.config().texts("layer_types");
+  if (std::ssize(types) != checkpoint.layers()) fail("layer_types must have an entry for each layer");
+  std::vector<int64_t> pattern, kv_heads, widths;
+  std::array<int64_t, 2> kv_heads_of_kind{};  // stands for the layers that have no keys
+  for (int layer = 0; layer < checkpoint.layers(); ++layer) {
+    const int slides = types[layer] == "sliding_attention" ? 1 : 0;
+    const int64_t size = checkpoint.layer_tensor(layer, "attn_q_norm.weight").columns;
+    if (size == 0) fail("layer {} lacks self_attn.q_norm.weight", layer);
+    checkpoint.set_head_size(size, size, slides != 0 ? "_swa" : "");
+    if (const Tensor keys = checkpoint.layer_tensor(layer, "attn_k.weight"))
+      kv_heads_of_kind[slides] = keys.rows / size;
+    pattern.push_back(slides);
+    kv_heads.push_back(kv_heads_of_kind[slides]);
+    widths.push_back(checkpoint.layer_tensor(layer, "ffn_down.weight").columns);
+  }
+  Metadata& metadata = checkpoint.metadata();
+  metadata.set_integers(checkpoint.key("attention.sliding_window_pattern"), std::move(pattern), ValueType::boolean);
+  metadata.set_integers(checkpoint.key("attention.head_count_kv"), std::move(kv_heads));
+  if (widths.front() != widths.back()) metadata.set_integers(checkpoint.key("feed_forward_length"), std::move(widths));
+}
+
+void convert(Conversion& checkpoint) {
+  const Metadata& config = checkpoint.config();
+  Conversion::require(config.text("use_bidirectional_attention", "") != "all", "attention in both directions");
+  Conversion::require(config.text("rope_parameters.full_attention.rope_type") == "proportional",
+                      "another kind of RoPE");
+  for (const auto& [from, to] : kCheckpointNames) checkpoint.rename(from, to);
+  convert_layer_sizes(checkpoint);
+  checkpoint.copy_count("sliding_window", "attention.sliding_window");
+  checkpoint.copy_count("num_kv_shared_layers", "attention.shared_kv_layers");
+  checkpoint.copy_count("top_k_experts", "expert_used_count");
+  checkpoint.copy_number("final_logit_softcapping", "final_logit_softcapping");
+  checkpoint.copy_number("rope_parameters.full_attention.rope_theta", "rope.freq_base");
+  checkpoint.copy_number("rope_parameters.sliding_attention.rope_theta", "rope.freq_base_swa");
+  checkpoint.metadata().set_integer(checkpoint.key("embedding_length_per_layer_input"),
+                                    config.integer("hidden_size_per_layer_input", 0));
+
+  // A global head turns only its first pairs; the others are slowed to a stop.
+  std::vector<float> divisors(checkpoint.head_size() / 2, 1e30F);
+  const float share = std::clamp(config.number("rope_parameters.full_attention.partial_rotary_factor", 1), 0.0F, 1.0F);
+  std::fill_n(divisors.begin(), static_cast<size_t>(share * static_cast<float>(divisors.size())), 1.0F);
+  checkpoint.add_vector("rope_freqs.weight", divisors);
+}
+
 }  // namespace
 
-const Family kGemma4{"gemma4", build};
+const Family kGemma4{"gemma4", build, {"gemma4_text", "gemma4_unified_text"}, convert};
 
 }  // namespace hearth

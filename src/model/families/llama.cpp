@@ -10,8 +10,14 @@ void build(Builder& model) {
   output_head(model);
 }
 
+void convert(Conversion& checkpoint) {
+  checkpoint.make_rotated_pairs_adjacent();
+  // The first Mistral has a window. This architecture has none, so the two agree only that far.
+  checkpoint.copy_count("sliding_window", "context_length");
+}
+
 }  // namespace
 
-const Family kLlama{"llama", build};
+const Family kLlama{"llama", build, {"llama", "mistral"}, convert};
 
 }  // namespace hearth

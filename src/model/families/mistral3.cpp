@@ -13,8 +13,14 @@ void build(Builder& model) {
   output_head(model);
 }
 
+void convert(Conversion& checkpoint) {
+  Conversion::require(!checkpoint.config().has("sliding_window"), "a sliding_window");
+  checkpoint.make_rotated_pairs_adjacent();
+  checkpoint.copy_number("rope_parameters.llama_4_scaling_beta", "attention.temperature_scale");
+}
+
 }  // namespace
 
-const Family kMistral3{"mistral3", build};
+const Family kMistral3{"mistral3", build, {"ministral3"}, convert};
 
 }  // namespace hearth

@@ -10,8 +10,10 @@ void build(Builder& model) {
   output_head(model);
 }
 
+void convert(Conversion& /*checkpoint*/) {}
+
 }  // namespace
 
-const Family kQwen2{"qwen2", build};
+const Family kQwen2{"qwen2", build, {"qwen2"}, convert};
 
 }  // namespace hearth
