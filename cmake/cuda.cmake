@@ -1,0 +1,27 @@
+# HEARTH_CUDA is on by default where nvcc is found.
+if(NOT DEFINED HEARTH_CUDA OR HEARTH_CUDA)
+  find_program(CMAKE_CUDA_COMPILER nvcc PATHS ENV CUDA_PATH /usr/local/cuda PATH_SUFFIXES bin)
+endif()
+if(CMAKE_CUDA_COMPILER)
+  option(HEARTH_CUDA "Build the CUDA device" ON)
+endif()
+if(NOT HEARTH_CUDA)
+  return()
+endif()
+
+if(NOT CMAKE_CUDA_ARCHITECTURES)
+  set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 86-real 89-real 90a-real 120-real 90-virtual)
+endif()
+if(NOT CMAKE_CUDA_HOST_COMPILER)
+  set(CMAKE_CUDA_HOST_COMPILER ${CMAKE_CXX_COMPILER})
+endif()
+set(CMAKE_CUDA_STANDARD 20)
+enable_language(CUDA)
+find_package(CUDAToolkit 12.8 REQUIRED)
+
+# Warpgroup products need the "a" target, whose PTX no other card can use.
+if(CMAKE_CUDA_ARCHITECTURES STREQUAL native)
+  set(CMAKE_CUDA_ARCHITECTURES ${CMAKE_CUDA_ARCHITECTURES_NATIVE})
+  list(TRANSFORM CMAKE_CUDA_ARCHITECTURES REPLACE "^90-real$" 90a-real)
+endif()
+list(TRANSFORM CMAKE_CUDA_ARCHITECTURES REPLACE "^90a$" 90a-real)

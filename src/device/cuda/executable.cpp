@@ -1,0 +1,178 @@
+#include "device/cuda/executable.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/error.h"
+#include "device/cuda/planner.h"
+
+namespace hearth::cuda {
+
+CudaExecutable::CudaExecutable(Program program, const Capacity& capacity, const GpuInfo& info, const Tuning& tuning)
+    : program_(std::move(program)), gpu_(open_gpu(info, tuning.overlap)), workspace_(program_, capacity, info, tuning) {
+  workspace_.allocate(*gpu_);
+}
+
+void CudaExecutable::run(int stage, const Step& step, Exchange& exchange) {
+  check_step(step, workspace_.capacity);
+  const Stage& ops = program_.stages[stage];
+  std::vector<Piece> spans;
+  int rows = 0, outputs = 0;
+  Queued queued{StepResult(step.spans.size()), {}, results_ % 2 * workspace_.capacity.sequences};
+  for (const Span& span : step.spans) {
+    const int index = static_cast<int>(spans.size());
+    spans.push_back({&span, index, 0, static_cast<int>(span.tokens.size()), rows, outputs});
+    rows += spans.back().count;
+    outputs += span.outputs;
+    if (span.sampling) queued.picking.push_back(index);
+  }
+  if (!ops.exports.empty()) exchange.resize(program_.values.size());
+  for (const int id : ops.exports) {
+    const ValueShape& shape = program_.values[id];
+    exchange[id].resize(static_cast<size_t>(shape.rows == Rows::all ? rows : outputs) * shape.width);
+  }
+
+  std::vector<Piece> generated;
+  int room = kNarrowRows;
+  const auto run_generated = [&] {
+    if (!generated.empty()) run_pass({stage, PassKind::generated, kNarrowRows - room}, generated, exchange, queued);
+    generated.clear();
+    room = kNarrowRows;
+  };
+  for (Piece piece : spans) {
+    const int end = piece.count;
+    if (piece.span->role == Role::prompt) {
+      run_pass({stage, PassKind::prompt, end}, {&piece, 1}, exchange, queued);
+      for (piece.first = end - piece.span->outputs; piece.first < end; piece.first += piece.count) {
+        piece.count = std::min(kNarrowRows, end - piece.first);
+        run_pass({stage, PassKind::tail, piece.count, 0, piece.first}, {&piece, 1}, exchange, queued);
+      }
+      continue;
+    }
+    for (; piece.first < end; piece.first += piece.count) {
+      piece.count = std::min(room, end - piece.first);
+      generated.push_back(piece);
+      room -= piece.count;
+      if (room == 0) run_generated();
+    }
+  }
+  run_generated();
+
+  if (!std::holds_alternative<Logits>(ops.ops.back())) return;
+  queued.done = table_in_use_[(passes_ + 1) % 2];
+  queued_.push_back(std::move(queued));
+  ++results_;
+}
+
+void CudaExecutable::run_pass(Pass pass, std::span<const Piece> pieces, Exchange& exchange, Queued& queued) {
+  const Stage& stage = program_.stages[pass.stage];
+  pass.table = passes_++ % 2;
+  gpu_->wait(table_in_use_[pass.table]);
+  write_step_table(workspace_, pieces, queued.first_pick, workspace_.host_table(pass.table));
+  if (!stage.imports.empty()) {
+    gpu_->wait(table_in_use_[1 - pass.table]);
+    transfer(pass, pieces, exchange, true);
+  }
+  queue_launches(pass);
+  table_in_use_[pass.table] = gpu_->mark();
+  if (!stage.exports.empty()) {
+    gpu_->wait(table_in_use_[pass.table]);
+    transfer(pass, pieces, exchange, false);
+  }
+  if (pass.kind != PassKind::prompt && std::holds_alternative<Logits>(stage.ops.back()))
+    return_logits(pieces, queued.result);
+}
+
+void CudaExecutable::queue_launches(const Pass& pass) {
+  if (workspace_.tuning.trace) {
+    Traced& traced = traced_[pass.kind];
+    traced.launches = plan_pass(workspace_, pass).launches;
+    if (!traced.traces) traced.traces = gpu_->allocate(traced.launches.size() * 4 * sizeof(Trace));
+  }
+  if (pass.kind != PassKind::generated) {
+    for (const Launch& launch : launches_of(pass)) gpu_->launch(launch);
+    return;
+  }
+  auto graph = graphs_.find(pass);
+  if (graph == graphs_.end()) graph = graphs_.emplace(pass, gpu_->record(launches_of(pass))).first;
+  gpu_->replay(graph->second);
+}
+
+std::vector<Launch> CudaExecutable::launches_of(const Pass& pass) {
+  std::vector<Launch> launches = plan_pass(workspace_, pass).launches;
+  for (size_t i = 0; workspace_.tuning.trace && i < launches.size(); ++i) {
+    const uint8_t* trace = traced_[pass.kind].traces.get() + i * sizeof(Trace);
+    std::memcpy(launches[i].arguments.data(), static_cast<const void*>(&trace), sizeof trace);
+  }
+  return launches;
+}
+
+// A pass has a row for each of its tokens, and the exchange may have rows for the outputs only.
+void CudaExecutable::transfer(const Pass& pass, std::span<const Piece> pieces, Exchange& exchange, bool inward) {
+  const Stage& stage = program_.stages[pass.stage];
+  for (const int id : inward ? stage.imports : stage.exports) {
+    if (!pass_has(program_, pass.kind, id)) continue;
+    const size_t width = program_.values[id].width;
+    const bool all = program_.values[id].rows == Rows::all;
+    float* mailbox = workspace_.mailbox(pass.stage, id);
+    for (const Piece& piece : pieces) {
+      for (int i = 0; i < piece.count; ++i, mailbox += width) {
+        if (!all && piece.output_of(i) < 0) {
+          std::fill_n(mailbox, width, 0.0F);
+          continue;
+        }
+        float* row =
+            &exchange[id][(all ? piece.first_row + piece.first + i : piece.first_output + piece.output_of(i)) * width];
+        std::copy_n(inward ? row : mailbox, width, inward ? mailbox : row);
+      }
+    }
+  }
+}
+
+void CudaExecutable::return_logits(std::span<const Piece> pieces, StepResult& result) {
+  const size_t vocabulary = workspace_.vocabulary;
+  const float* logits = workspace_.logits();
+  for (const Piece& piece : pieces) {
+    const int skipped = std::max(0, -piece.output_of(0));
+    if (piece.span->return_logits && skipped < piece.count) {
+      std::vector<float>& out = result[piece.index].logits;
+      out.resize(piece.span->outputs * vocabulary);
+      gpu_->copy(&out[piece.output_of(skipped) * vocabulary], logits + skipped * vocabulary,
+                 (piece.count - skipped) * vocabulary * sizeof(float));
+      gpu_->finish();
+    }
+    logits += piece.count * vocabulary;
+  }
+}
+
+StepResult CudaExecutable::collect() {
+  if (queued_.empty()) fail("no step is waiting to be collected");
+  Queued queued = std::move(queued_.front());
+  queued_.pop_front();
+  gpu_->wait(queued.done);
+  for (const int span : queued.picking) queued.result[span].picked = workspace_.picks()[queued.first_pick + span];
+  return std::move(queued.result);
+}
+
+void CudaExecutable::copy_state(int from_sequence, int to_sequence) {
+  const Region& state = workspace_.state;
+  if (state.bytes() == 0 || from_sequence == to_sequence) return;
+  gpu_->copy(state.at(to_sequence * state.bytes()), state.at(from_sequence * state.bytes()), state.bytes());
+}
+
+void CudaExecutable::retune(const Tuning& tuning) {
+  workspace_.tuning = tuning;
+  graphs_.clear();
+}
+
+std::vector<KernelTime> CudaExecutable::times(PassKind kind) {
+  const Traced& traced = traced_.at(kind);
+  std::vector<Trace> traces(traced.launches.size());
+  gpu_->copy(traces.data(), traced.traces.get(), traces.size() * sizeof(Trace));
+  gpu_->finish();
+  std::vector<KernelTime> times;
+  for (size_t i = 0; i < traces.size(); ++i) times.push_back({traced.launches[i], traces[i]});
+  return times;
+}
+
+}  // namespace hearth::cuda

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <deque>
+
+#include "device/cuda/step_table.h"
+
+namespace hearth::cuda {
+
+struct KernelTime {
+  Launch launch;
+  Trace trace;
+};
+
+// Cuts steps into passes and queues them. Passes of generated tokens are replayed as graphs.
+class CudaExecutable final : public Executable {
+ public:
+  CudaExecutable(Program program, const Capacity& capacity, const GpuInfo& info, const Tuning& tuning = {});
+
+  void run(int stage, const Step& step, Exchange& exchange) override;
+  StepResult collect() override;
+  void copy_state(int from_sequence, int to_sequence) override;
+
+  // For benchmarks. `overlap` stays as it was.
+  void retune(const Tuning& tuning);
+  // The kernels of the latest pass of that kind, if it was traced.
+  std::vector<KernelTime> times(PassKind kind);
+
+ private:
+  struct Queued {
+    StepResult result;
+    std::vector<int> picking;  // spans
+    int first_pick = 0;
+    uint64_t done = 0;
+  };
+  struct Traced {
+    std::vector<Launch> launches;
+    Memory traces;
+  };
+
+  void run_pass(Pass pass, std::span<const Piece> pieces, Exchange& exchange, Queued& queued);
+  void queue_launches(const Pass& pass);
+  std::vector<Launch> launches_of(const Pass& pass);
+  void transfer(const Pass& pass, std::span<const Piece> pieces, Exchange& exchange, bool inward);
+  void return_logits(std::span<const Piece> pieces, StepResult& result);
+
+  Program program_;
+  std::unique_ptr<Gpu> gpu_;
+  Workspace workspace_;
+  std::map<Pass, int> graphs_;
+  std::map<PassKind, Traced> traced_;
+  std::array<uint64_t, 2> table_in_use_{};
+  int passes_ = 0;
+  int results_ = 0;
+  std::deque<Queued> queued_;
+};
+
+}  // namespace hearth::cuda

@@ -1,0 +1,345 @@
+#pragma once
+
+#include <cstdint>
+
+#include "device/program.h"
+#include "device/step.h"
+
+// What the host hands to each kernel. Pointers are the card's. Every set of arguments begins with its Trace.
+namespace hearth::cuda {
+
+constexpr int kNarrowRows = 16;  // tokens in one pass of the generation kernels
+
+// Nanoseconds on the card's clock, written only while profiling.
+struct Trace {
+  uint64_t started;
+  uint64_t released;  // the kernel before it has finished
+  uint64_t prepared;  // its input is ready
+  uint64_t finished;
+};
+
+enum class Storage : uint8_t {
+  f32,
+  f16,
+  f16_interleaved,  // each run of 32 columns in the order of interleave(), as the wide product reads it
+};
+
+struct View {
+  void* data;  // null: absent
+  int stride;  // in elements
+  Storage storage;
+};
+
+// The step table is an array of 32-bit words: its length, from kFirstRowWord a RowInfo for each token, and then
+// whatever those point to by word offset.
+constexpr int kFirstRowWord = 8;
+
+struct alignas(16) RowInfo {
+  Token token;
+  int position;
+  int sequence;
+  int index_in_span;
+  int span_rows;
+  int pages;
+  int window_pages;
+  int sampling;  // a SamplingInfo, or 0
+};
+
+struct SamplingInfo {
+  uint32_t seed_low, seed_high;
+  float temperature;
+  int top_k;
+  float top_p, min_p;
+  float repeat_penalty, presence_penalty, frequency_penalty;
+  int recent, recent_count;  // tokens
+  int biases, bias_count;    // LogitBias
+  int pick;                  // index into PickArgs::picks
+};
+
+struct FetchArgs {
+  Trace* trace;
+  const int* host_table;
+  int* table;
+};
+
+// Grid: (runs of 256 columns, rows).
+struct CopyArgs {
+  Trace* trace;
+  View from, to;
+  int width;
+};
+
+// A matrix in the tiles of tiling.h.
+struct MatrixArgs {
+  const uint8_t* data;
+  const void* grid;  // of a grid format
+  WeightType type;
+  int columns;
+  int tiles;  // in each matrix of the tensor
+  int tile_bytes;
+  int unit_bytes;
+};
+
+// Stored rows to tiles. With `up`, a tile is eight rows of each.
+struct RepackArgs {
+  Trace* trace;
+  const uint8_t* main;
+  const uint8_t* up;
+  WeightType stored_type;
+  int rows;
+  int row_bytes;
+  MatrixArgs matrix;
+  uint8_t* out;
+};
+
+struct EmbedArgs {
+  Trace* trace;
+  const int* table;
+  const Token* last_picks;  // [sequences]
+  MatrixArgs matrix;
+  float scale;
+  View out;
+};
+
+struct NormArgs {
+  const float* weight;  // null: ones
+  float epsilon;
+  bool on;
+  int stash;  // where in shared memory the weight waits, in bytes; 0: it is read in place
+};
+
+struct TermArgs {
+  View value, gate;
+  NormArgs norm;
+};
+
+// A Combine, if there is a base, or else first.value; then the norm of the product that reads it.
+struct RowArgs {
+  TermArgs first, second;
+  View base;
+  int base_stash;  // as NormArgs::stash; set only if the kernel before this one does not write the base
+  NormArgs branch_norm;
+  float branch_scale, out_scale;
+  View combined;
+  NormArgs norm;
+  int width;
+};
+
+constexpr int kRowThreads = 512;
+constexpr int kMaxRowWidth = 16 * kRowThreads;
+constexpr int kRowScratchBytes = 256;  // the start of shared memory, for sums over the block
+
+// Grid: (runs of row.width columns, rows).
+struct PrepareArgs {
+  Trace* trace;
+  RowArgs row;
+  View out;
+};
+
+struct RouteArgs {
+  View logits;
+  const float* scale;
+  int experts, used;
+};
+
+constexpr int kMaxExperts = 512;
+
+enum class Routing : uint8_t {
+  none,
+  spread,  // one input row for a token, an output row for each of its experts
+  gather,  // an input row for each expert
+};
+
+struct ProductArgs {
+  MatrixArgs matrix;
+  const float* bias;
+  const float* up_bias;
+  int outputs;
+  bool paired;  // tiles hold main and up rows
+  Activation activation;
+  Routing routing;
+  View partner, out;
+};
+
+constexpr int kMaxProducts = 6;  // in one launch
+
+constexpr int kNarrowWarps = kRowThreads / 32;
+constexpr int kBlockUnits = 32 * kNarrowWarps;  // a lane keeps the address of one unit
+constexpr int kBlockTiles = 32;
+
+struct NarrowProduct {
+  ProductArgs product;
+  RowArgs input;
+  int first_block, blocks;
+  int input_offset;  // in shared memory, in bytes
+};
+
+// Where in shared memory the narrow product keeps the chosen experts and its partial sums.
+constexpr int kRouteOffset = kRowScratchBytes;
+constexpr int kPartialsOffset = kRouteOffset + 256;
+constexpr int partials_end(int rows) { return kPartialsOffset + (kBlockTiles + kNarrowWarps) * 16 * rows * 4; }
+
+struct NarrowArgs {
+  Trace* trace;
+  int count;
+  int rows;
+  int prefetch_bytes;  // how far each warp asks the L2 cache to run ahead
+  int release_bytes;   // a warp lets the next kernel start once it has this much left to read
+  RouteArgs route;
+  NarrowProduct products[kMaxProducts];
+};
+
+constexpr int kWideTokens = 128;
+constexpr int kWideTiles = 16;
+constexpr int kWideSharedBytes = 4 * kWideTokens * 64 * 2;
+
+// Up to kWideTokens (token, rank) pairs that chose one expert.
+struct alignas(16) ExpertBatch {
+  int expert, first, count;
+};
+
+struct Choice {
+  int expert;
+  float weight;
+};
+
+struct GroupArgs {
+  Trace* trace;
+  RouteArgs route;
+  int rows;
+  int max_batches;
+  Choice* choices;  // [rows][used]
+  int* pairs;       // row * used + rank, by expert
+  ExpertBatch* batches;
+};
+
+struct MixArgs {
+  Trace* trace;
+  const Choice* choices;
+  int used, width;
+  View in, out;
+};
+
+struct WideProduct {
+  ProductArgs product;
+  View input;
+  int first_block;
+};
+
+// Grid: (batches of tokens, blocks of kWideTiles tiles).
+struct WideArgs {
+  Trace* trace;
+  int count;
+  int rows;
+  int used;
+  const int* pairs;
+  const ExpertBatch* batches;
+  WideProduct products[kMaxProducts];
+};
+
+constexpr int kAttentionThreads = 256;
+constexpr int kMaxSplits = 64;
+constexpr int kFlashRows = 128;
+constexpr int kFlashColumns = 256;  // of a head's output, in one block
+
+struct AttentionArgs {
+  Trace* trace;
+  const int* table;
+  View q, k, v, out;
+  uint16_t* cache;  // [page][kv head], in the blocks of attention_parts.cuh
+  int heads, kv_heads, head_size, padded_size, window;
+  bool gated;
+  NormArgs q_norm, k_norm, v_norm;
+  const float* frequencies;
+  int pairs;
+  bool adjacent;
+  float magnitude, scale, temperature;
+  int temperature_span;
+  const float* sinks;
+  int rows;
+  // Generation
+  int splits;
+  bool appends;     // the attending kernel writes the token's key and value itself
+  bool settled;     // the kernel before this one does not write the cache
+  float* partials;  // [row][head][split][padded_size]
+  float* totals;    // [row][head][split]: largest score, sum of weights
+  // Prompts
+  uint16_t* queries;  // [row][head][padded_size]
+};
+
+constexpr int append_shared_bytes(int padded_size) { return 5 * padded_size * 4; }
+constexpr int attend_shared_bytes(int padded_size) {
+  return append_shared_bytes(padded_size) + 18 * (padded_size + 32) * 2 + 2 * 8 * 32 * 16;
+}
+constexpr int kMergeSharedBytes = 16 * (64 + 2) * 4;
+constexpr int kFlashSharedBytes = 4 * 64 * 64 * 2;
+
+constexpr int kMaxTaps = 4;
+
+struct ConvolutionArgs {
+  const float* weight;
+  int taps;
+  float* history;        // of sequence 0: [channels][kMaxTaps]
+  int64_t state_floats;  // from one sequence to the next
+};
+
+struct ShortConvolutionArgs {
+  Trace* trace;
+  const int* table;
+  ConvolutionArgs convolution;
+  View in, out;
+  int channels, rows;
+  int run;  // rows for each block
+};
+
+constexpr int kDeltaSize = 128;
+constexpr int kDeltaChunk = 16;
+// What the scan reads for a chunk of tokens. Key head: k, q and k transposed. Value head: v, two 16 x 16 matrices,
+// decays.
+constexpr int kKeyRecordBytes = 3 * kDeltaChunk * kDeltaSize * 2;
+constexpr int kValueRecordBytes = kDeltaChunk * kDeltaSize * 2 + 2 * 512 + 2 * kDeltaChunk * 4;
+constexpr int kDeltaStepSharedBytes = (3 + 2 * 16 + 2) * kDeltaSize * 4;
+constexpr int kDeltaChunkSharedBytes = (2 * kDeltaChunk * (kDeltaSize + 4) + 10 * 256) * 4;
+constexpr int kDeltaScanSharedBytes = 2 * (kKeyRecordBytes + kValueRecordBytes + kDeltaChunk * (kDeltaSize + 4) * 4);
+
+struct DeltaArgs {
+  Trace* trace;
+  const int* table;
+  ConvolutionArgs convolution;  // each value head has its own history of its q, k and v channels
+  float* state;                 // of sequence 0: [value head][key][value]
+  View qkv, z, alpha, beta, out;
+  int key_heads, value_heads;
+  const float* decay;
+  const float* alpha_bias;
+  NormArgs norm;
+  int rows;
+  uint8_t* key_records;    // [chunk][key head]
+  uint8_t* value_records;  // [chunk][value head]
+};
+
+constexpr int kLogitRun = 256;  // logits of which one best is kept
+constexpr int kLogitBlock = 8 * kLogitRun;
+constexpr int kPickSharedBytes = 4096;
+
+struct PickArgs {
+  Trace* trace;
+  const int* table;
+  View in;
+  float scale, cap;
+  int vocabulary;
+  float* logits;         // [row][vocabulary]
+  float* adjusted;       // [row][vocabulary], after biases and penalties
+  uint64_t* bests;       // [row][runs]
+  uint64_t* candidates;  // [row][vocabulary]
+  Token* last_picks;
+  Token* picks;  // in host memory
+};
+
+struct ReadArgs {
+  Trace* trace;
+  const uint8_t* data;
+  int64_t bytes;
+  uint32_t* sink;
+};
+
+}  // namespace hearth::cuda

@@ -1,0 +1,163 @@
+#pragma once
+
+#include "device/cuda/kernels/common.cuh"
+
+// A page of one KV head is Size / 64 blocks of keys, then as many of values. A block is 64 x 64 halves in the order
+// of the `b` of mma(): [eight columns][32 of the sum][lane][8]. Keys are columns, interleaved, so that a lane's scores
+// are those of the eight keys whose values it holds.
+namespace hearth::cuda {
+
+constexpr int kBlockHalves = 64 * 64;
+constexpr float kLog2e = 1.44269504F;
+constexpr float kNoScore = -1e30F;  // finite, so that a page of masked keys changes nothing
+
+HEARTH_DEVICE int block_index(int column, int along) {
+  return column / 8 * 512 + along / 32 * 256 + column % 8 * 32 + along % 32;
+}
+
+// The key, in its page, of a lane's score `e` among columns 8 * eight and on.
+HEARTH_DEVICE int key_of(int eight, int e) { return eight / 4 * 32 + 8 * index_in_quad() + eight % 4 * 2 + e % 2; }
+
+HEARTH_DEVICE int first_visible(const AttentionArgs& args, int position) {
+  return args.window > 0 ? greater(0, position - args.window + 1) : 0;
+}
+
+HEARTH_DEVICE int page_id(const AttentionArgs& args, const RowInfo& row, int page) {
+  return args.table[(args.window > 0 ? row.window_pages : row.pages) + page];
+}
+
+template <int Size>
+HEARTH_DEVICE uint16_t* page_of(const AttentionArgs& args, int id, int kv_head) {
+  return args.cache + (static_cast<int64_t>(id) * args.kv_heads + kv_head) * (2 * kPageTokens * Size);
+}
+
+// Scores are kept as powers of two.
+HEARTH_DEVICE float score_scale(const AttentionArgs& args, int position) {
+  if (args.temperature == 0) return args.scale * kLog2e;
+  const int spans = position / args.temperature_span;
+  return args.scale * kLog2e * fmaf(args.temperature, logf(static_cast<float>(1 + spans)), 1.0F);
+}
+
+HEARTH_DEVICE int query_column(const AttentionArgs& args, int head) {
+  return head * args.head_size * (args.gated ? 2 : 1);
+}
+
+HEARTH_DEVICE int rope_partner(const AttentionArgs& args, int i) {
+  if (i >= 2 * args.pairs) return i;
+  return args.adjacent ? i ^ 1 : i < args.pairs ? i + args.pairs : i - args.pairs;
+}
+
+enum HeadKind : uint8_t { kQuery, kKey, kValue };
+
+// Norm weight and rotation at one position, as x[i] * own[i] + x[partner] * other[i], at the start of shared memory:
+// own and other for queries, the same for keys, and own for values.
+template <int Size>
+HEARTH_DEVICE void tabulate_rotation(const AttentionArgs& args, int position) {
+  auto* table = shared_at<float>(0);
+  const auto weight = [](const NormArgs& norm, int i) { return norm.weight != nullptr ? norm.weight[i] : 1.0F; };
+  for (int i = thread_index(); i < args.head_size; i += kAttentionThreads) {
+    const int partner = rope_partner(args, i);
+    const float q[2] = {weight(args.q_norm, i), weight(args.q_norm, partner)};
+    const float k[2] = {weight(args.k_norm, i), weight(args.k_norm, partner)};
+    table[4 * Size + i] = weight(args.v_norm, i);
+    float sine = 0, cosine = 1;
+    if (partner != i) {
+      const float angle = static_cast<float>(position) * args.frequencies[args.adjacent ? i / 2 : lesser(i, partner)];
+      const float turns = rintf(angle * 0.159154943F);
+      fast_sin_cos(fmaf(turns, 1.74845553e-7F, fmaf(turns, -6.28318548F, angle)), sine, cosine);  // 2 pi in two parts
+      sine *= i < partner ? -args.magnitude : args.magnitude;
+      cosine *= args.magnitude;
+    }
+    table[i] = q[0] * cosine;
+    table[Size + i] = q[1] * sine;
+    table[2 * Size + i] = k[0] * cosine;
+    table[3 * Size + i] = k[1] * sine;
+  }
+}
+
+// A warp normalises and rotates one head, and calls emit(dimension, half) for all Size dimensions.
+template <int Size, class Emit>
+HEARTH_DEVICE void prepare_head(const AttentionArgs& args, HeadKind kind, int row, int head, Emit emit) {
+  const NormArgs& norm = kind == kQuery ? args.q_norm : kind == kKey ? args.k_norm : args.v_norm;
+  const float* x = row_of<float>(kind == kQuery ? args.q
+                                 : kind == kKey ? args.k
+                                                : args.v,
+                                 row) +
+                   (kind == kQuery ? query_column(args, head) : head * args.head_size);
+  const float* table = shared_at<float>(0) + 2 * Size * kind;
+  float rotated[Size / 32];
+  float squares = 0;
+#pragma unroll
+  for (int j = 0; j < Size / 32; ++j) {
+    const int i = lesser(32 * j + lane_index(), args.head_size - 1);
+    const float own = 32 * j < args.head_size ? x[i] : 0, other = x[rope_partner(args, i)];
+    squares = fmaf(own, own, squares);
+    rotated[j] = fmaf(other, kind == kValue || 32 * j >= args.head_size ? 0 : table[Size + i], own * table[i]);
+  }
+  const float factor = norm.on ? rms_factor(warp_sum(squares), args.head_size, norm.epsilon) : 1.0F;
+#pragma unroll
+  for (int j = 0; j < Size / 32; ++j) emit(32 * j + lane_index(), to_half(rotated[j] * factor));
+}
+
+template <int Size>
+HEARTH_DEVICE void write_cache(uint16_t* page, HeadKind kind, int slot, int dimension, uint16_t half) {
+  const int inside = kind == kKey ? block_index(interleave(slot), dimension % 64)
+                                  : Size * kPageTokens + block_index(dimension % 64, slot);
+  page[dimension / 64 * kBlockHalves + inside] = half;
+}
+
+// Adds 32 dimensions to the scores of 16 queries. `low` and `high` are the lane's eight of queries g and g + 8.
+HEARTH_DEVICE void add_scores(Floats& scores, const Words<4>& low, const Words<4>& high, const Words<4>& keys) {
+  mma(scores, {low[0], high[0], low[1], high[1]}, keys[0], keys[1]);
+  mma(scores, {low[2], high[2], low[3], high[3]}, keys[2], keys[3]);
+}
+
+// A softmax that takes a page at a time, for queries g and g + 8.
+struct RunningSoftmax {
+  float best[2] = {kNoScore, kNoScore};
+  float total[2] = {0, 0};   // of this lane's keys
+  float shrink[2] = {1, 1};  // by how much the latest page scaled all before it
+  Words<4> weights[4] = {};
+
+  HEARTH_DEVICE void take(const Floats (&scores)[8], bool both_halves) {
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      if (half == 1 && !both_halves) break;
+      float top = best[half];
+#pragma unroll
+      for (int i = 0; i < 8; ++i) top = fmaxf(top, fmaxf(scores[i][2 * half], scores[i][2 * half + 1]));
+      top = warp_max<4>(top);
+      shrink[half] = fast_exp2(best[half] - top);
+      best[half] = top;
+      total[half] *= shrink[half];
+#pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const float first = fast_exp2(scores[i][2 * half] - top), second = fast_exp2(scores[i][2 * half + 1] - top);
+        total[half] += first + second;
+        weights[i / 2][i % 2 * 2 + half] = pack_halves(first, second);
+      }
+    }
+  }
+
+  HEARTH_DEVICE void rescale(Floats& sums) const {
+#pragma unroll
+    for (int e = 0; e < 4; ++e) sums[e] *= shrink[e / 2];
+  }
+
+  // The values of keys 32 * part and on.
+  HEARTH_DEVICE void add_values(Floats& sums, int part, const Words<4>& values) const {
+    mma(sums, weights[2 * part], values[0], values[1]);
+    mma(sums, weights[2 * part + 1], values[2], values[3]);
+  }
+};
+
+// One over the softmax's denominator, with the head's sink.
+HEARTH_DEVICE float softmax_factor(const AttentionArgs& args, int head, float best, float total) {
+  return fast_divide(1.0F, args.sinks != nullptr ? total + fast_exp2(fmaf(args.sinks[head], kLog2e, -best)) : total);
+}
+
+HEARTH_DEVICE float output_gate(const AttentionArgs& args, int row, int head, int dimension) {
+  return args.gated ? sigmoid(row_of<float>(args.q, row)[query_column(args, head) + args.head_size + dimension]) : 1.0F;
+}
+
+}  // namespace hearth::cuda

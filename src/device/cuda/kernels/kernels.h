@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string_view>
+
+namespace hearth::cuda {
+
+struct Kernel {
+  const void* function;
+  int threads;
+};
+
+// By name, and by head size for the kernels that are built for each.
+using KernelTable = std::map<std::pair<std::string_view, int>, Kernel>;
+
+void add_copy_kernels(KernelTable& table);
+void add_weight_kernels(KernelTable& table);
+void add_narrow_kernels(KernelTable& table);
+void add_wide_kernels(KernelTable& table);
+void add_expert_kernels(KernelTable& table);
+void add_attend_kernels(KernelTable& table);
+void add_flash_kernels(KernelTable& table);
+void add_recurrent_kernels(KernelTable& table);
+void add_delta_chunk_kernels(KernelTable& table);
+void add_pick_kernels(KernelTable& table);
+
+inline KernelTable all_kernels() {
+  KernelTable table;
+  for (const auto add :
+       {add_copy_kernels, add_weight_kernels, add_narrow_kernels, add_wide_kernels, add_expert_kernels,
+        add_attend_kernels, add_flash_kernels, add_recurrent_kernels, add_delta_chunk_kernels, add_pick_kernels}) {
+    add(table);
+  }
+  return table;
+}
+
+}  // namespace hearth::cuda

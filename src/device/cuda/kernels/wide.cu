@@ -1,0 +1,186 @@
+// Matrix products for prompts, bound by the tensor cores.
+//
+// A block multiplies 256 rows by 128 tokens. Each warp decodes two tiles straight from global memory into operands;
+// the tokens pass through a ring in shared memory, a chunk of 64 columns at a time.
+#include "device/cuda/kernels/decode.cuh"
+#include "device/cuda/kernels/product_parts.cuh"
+
+namespace hearth::cuda {
+namespace {
+
+constexpr int kThreads = 256;
+constexpr int kStages = 4;
+constexpr int kStageBytes = kWideSharedBytes / kStages;
+constexpr int kCopies = kStageBytes / 16 / kThreads;
+
+using Sums = Floats[2][kWideTokens / 8];  // [tile][eight tokens]
+
+// A token of the batch, or with experts a (token, rank) pair.
+HEARTH_DEVICE int output_row(const WideArgs& args, const ExpertBatch& batch, int index) {
+  return args.batches != nullptr ? args.pairs[batch.first + index] : batch.first + index;
+}
+
+// Copies chunks of the input into the ring. A token is a row of eight 16-byte pieces, swizzled against bank conflicts.
+class Feed {
+ public:
+  HEARTH_DEVICE Feed(const WideArgs& args, const WideProduct& work, const ExpertBatch& batch)
+      : input_(static_cast<const uint16_t*>(work.input.data)), columns_(work.product.matrix.columns) {
+#pragma unroll
+    for (int i = 0; i < kCopies; ++i) {
+      const int row = output_row(args, batch, lesser(32 * i + thread_index() / 8, batch.count - 1));
+      rows_[i] = (work.product.routing == Routing::spread ? row / args.used : row) * work.input.stride;
+    }
+  }
+
+  HEARTH_DEVICE void start(int chunk, int stage) const {
+    const int token = thread_index() / 8, piece = thread_index() % 8;
+    const int column = chunk * kChunkColumns + 8 * piece;
+    const bool present = column < columns_;
+    uint8_t* to = shared_memory() + stage * kStageBytes + token * 128 + (piece ^ token % 8) * 16;
+#pragma unroll
+    for (int i = 0; i < kCopies; ++i)
+      copy_async(to + i * 32 * 128, input_ + (rows_[i] + (present ? column : 0)), present);
+    commit_copies();
+  }
+
+ private:
+  const uint16_t* input_;
+  int columns_;
+  uint32_t rows_[kCopies];
+};
+
+// Group `half` of a stage. Warpgroup products run on while the next group is decoded.
+HEARTH_DEVICE void multiply_group(Sums& sums, const Operands (&a)[2], const uint8_t* stage, int half,
+                                  [[maybe_unused]] int tokens) {
+#ifdef HEARTH_WARPGROUP_MMA
+  warpgroup_begin();
+#pragma unroll
+  for (int i = 0; i < 4; ++i) warpgroup_mma(sums[i % 2], a[i % 2].step[i / 2], stage + 64 * half + i / 2 * 32);
+  warpgroup_commit();
+  warpgroup_wait<1>();
+#else
+  const uint8_t* row = stage + lane_index() % 8 * 128 + ((4 * half + lane_index() / 8) ^ lane_index() % 8) * 16;
+#pragma unroll
+  for (int eight = 0; eight < kWideTokens / 8; ++eight) {
+    if (eight % 4 == 0 && 8 * eight >= tokens) break;
+    const Words<4> b = load_matrices(row + eight * 1024);
+#pragma unroll
+    for (int i = 0; i < 4; ++i) mma(sums[i % 2][eight], a[i % 2].step[i / 2], b[i / 2 * 2], b[i / 2 * 2 + 1]);
+  }
+#endif
+}
+
+template <class L>
+HEARTH_DEVICE void multiply(Sums& sums, const MatrixArgs& matrix, const Feed& feed, const ExpertBatch& batch,
+                            int first_tile) {
+  constexpr int kUnitBytes = Tiling<L>::kHeadBytes + 4 * Tiling<L>::kChunkBytes;
+  TileReader<L, false, 12> readers[2];
+  const uint8_t* next[2];
+#pragma unroll
+  for (int i = 0; i < 2; ++i) {
+    const int tile = batch.expert * matrix.tiles + lesser(first_tile + 2 * warp_index() + i, matrix.tiles - 1);
+    next[i] = matrix.data + static_cast<int64_t>(tile) * matrix.tile_bytes;
+    readers[i].start(next[i]);
+  }
+  const int units = ceil_div(matrix.columns, kUnitColumns);
+#pragma unroll 1
+  for (int unit = 0; unit < units; ++unit) {
+    next[0] += kUnitBytes;
+    next[1] += kUnitBytes;
+#pragma unroll
+    for (int group = 0; group < 8; ++group) {
+      const Operands a[2] = {readers[0].take(group, next[0], unit + 1 < units, matrix.grid),
+                             readers[1].take(group, next[1], unit + 1 < units, matrix.grid)};
+      if (group % 2 == 0) {
+        wait_for_copies<1>();
+#ifdef HEARTH_WARPGROUP_MMA
+        publish_to_warpgroups();
+#endif
+        sync_block();
+      }
+      multiply_group(sums, a, shared_memory() + group / 2 * kStageBytes, group % 2, batch.count);
+      // The chunk before this one may still be in use; the one before that is not.
+      if (group % 2 == 0) feed.start(4 * unit + group / 2 + 2, (group / 2 + 2) % kStages);
+    }
+  }
+#ifdef HEARTH_WARPGROUP_MMA
+  warpgroup_wait<0>();
+  pin_sums(sums[0]);
+  pin_sums(sums[1]);
+#endif
+}
+
+constexpr int kTurnTokens = 32;
+constexpr int kTurnStride = kWideTiles * kTileRows + 4;
+
+// Sums cross shared memory, 32 tokens at a time, so that each thread stores four neighbouring outputs. When paired,
+// the main rows take the first half of a token's line and the up rows the second.
+HEARTH_DEVICE void finish(const Sums& sums, const WideArgs& args, const ProductArgs& product, const ExpertBatch& batch,
+                          int first_tile) {
+  auto* lines = shared_at<float>(0);
+  const int per_tile = product.paired ? 8 : kTileRows;
+  const int threads_per_token = kWideTiles * per_tile / 4;
+  const int column = 4 * (thread_index() & (threads_per_token - 1));
+  const int output = first_tile * per_tile + column;
+  const int first_token = thread_index() / threads_per_token, token_step = kThreads / threads_per_token;
+  Floats bias, up_bias;
+#pragma unroll
+  for (int e = 0; e < 4; ++e) {
+    bias[e] = bias_of(product.bias, product, batch.expert, lesser(output + e, product.outputs - 1));
+    up_bias[e] = bias_of(product.up_bias, product, batch.expert, lesser(output + e, product.outputs - 1));
+  }
+  wait_for_copies<0>();
+#pragma unroll
+  for (int turn = 0; turn < kWideTokens / kTurnTokens; ++turn) {
+    const int tokens = lesser(kTurnTokens, batch.count - turn * kTurnTokens);
+    if (tokens <= 0) break;
+    sync_block();
+#pragma unroll
+    for (int i = 0; i < 32; ++i) {
+      const int tile = i / 16, eight = i / 4 % 4, e = i % 4;
+      const int at = (2 * warp_index() + tile) * per_tile + quad_index() + e / 2 * (product.paired ? 128 : 8);
+      lines[(8 * eight + 2 * index_in_quad() + e % 2) * kTurnStride + at] = sums[tile][4 * turn + eight][e];
+    }
+    sync_block();
+    if (output >= product.outputs) continue;
+#pragma unroll 2
+    for (int token = first_token; token < tokens; token += token_step) {
+      const int row = output_row(args, batch, turn * kTurnTokens + token);
+      Floats x = *reinterpret_cast<const Floats*>(lines + token * kTurnStride + column);
+      const Floats up = *reinterpret_cast<const Floats*>(lines + token * kTurnStride + (column | 128));
+#pragma unroll
+      for (int e = 0; e < 4; ++e) x[e] = finish_output(product, row, output + e, x[e] + bias[e], up[e] + up_bias[e]);
+      store_floats(product.out, row, output, x);  // rows are padded
+    }
+  }
+}
+
+struct Wide {
+  static HEARTH_DEVICE void run(const WideArgs& args) {
+    await_inputs(args.trace);
+    int which = 0;
+    while (which + 1 < args.count && block_y() >= args.products[which + 1].first_block) ++which;
+    const WideProduct& work = args.products[which];
+    const int first_token = block_x() * kWideTokens;
+    const ExpertBatch batch = args.batches != nullptr
+                                  ? args.batches[block_x()]
+                                  : ExpertBatch{0, first_token, lesser(kWideTokens, args.rows - first_token)};
+    if (batch.count == 0) return;
+    const int first_tile = (block_y() - work.first_block) * kWideTiles;
+
+    const Feed feed(args, work, batch);
+    feed.start(0, 0);
+    feed.start(1, 1);
+    Sums sums = {};
+    with_layout(work.product.matrix.type,
+                [&](auto format) { multiply<decltype(format)>(sums, work.product.matrix, feed, batch, first_tile); });
+    stamp(args.trace, &Trace::prepared);
+    finish(sums, args, work.product, batch, first_tile);
+  }
+};
+
+}  // namespace
+
+void add_wide_kernels(KernelTable& table) { table[{"wide product", 0}] = kernel_of<Wide, WideArgs, kThreads>(); }
+
+}  // namespace hearth::cuda

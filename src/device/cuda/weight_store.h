@@ -1,0 +1,41 @@
+#pragma once
+
+#include "device/cuda/kernels/arguments.h"
+#include "device/cuda/region.h"
+
+namespace hearth::cuda {
+
+// A program's constants on the card. Asking for one reserves its place, once; upload() then fills them all.
+class WeightStore {
+ public:
+  // With `up`, which has the same type and shape, the two are paired row by row.
+  MatrixArgs matrix(const Tensor& main, const Tensor& up = {});
+  // Null if empty. The vector must stay where it is.
+  const float* floats(const std::vector<float>& values);
+
+  size_t bytes() const { return region_.bytes(); }
+  // Taken on the card while uploading, and freed afterwards.
+  size_t staging_bytes() const;
+  void upload(Gpu& gpu);
+
+ private:
+  struct Matrix {
+    Tensor main, up;
+  };
+  // Whole tiles that are uploaded together.
+  struct Strip {
+    const Matrix* matrix;
+    MatrixArgs args;
+    int64_t first_row, rows;
+    int64_t first_tile;
+  };
+
+  const uint8_t* constant(const void* data, size_t bytes);
+  std::vector<Strip> list_strips();
+
+  Region region_;
+  std::vector<Matrix> matrices_;
+  std::vector<std::span<const uint8_t>> constants_;
+};
+
+}  // namespace hearth::cuda

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <tuple>
+
+#include "device/arena.h"
+#include "device/cuda/pass.h"
+#include "device/cuda/tuning.h"
+#include "device/cuda/weight_store.h"
+
+namespace hearth::cuda {
+
+// A program and the place of everything that it needs on one card. Built without touching the card.
+class Workspace {
+ public:
+  Workspace(const Program& program, const Capacity& capacity, GpuInfo gpu, Tuning tuning);
+
+  Footprint footprint() const;
+  void allocate(Gpu& card);
+
+  // Passes with the same key have the same buffers.
+  using LayoutKey = std::tuple<int, PassKind, bool>;
+  static LayoutKey key_of(const Pass& pass) {
+    return {pass.stage, pass.kind, pass.kind != PassKind::prompt && pass.rows > 1};
+  }
+  int most_rows(const Pass& pass) const;
+  // Meaningless until that kind of pass has been planned once.
+  uint8_t* buffer(const Pass& pass, int index) const;
+
+  size_t table_words() const;
+  int* table() { return scratch.place<int>("table", table_words()); }
+  int* host_table(int which) { return host.place<int>(which == 0 ? "table 0" : "table 1", table_words()); }
+  Token* last_picks() { return scratch.place<Token>("last picks", capacity.sequences); }
+  Token* picks() { return host.place<Token>("picks", size_t{2} * capacity.sequences); }
+  float* logits() { return scratch.place<float>("logits", static_cast<size_t>(kNarrowRows) * vocabulary); }
+  // Where an import or export of a stage waits in host memory: [rows][width].
+  float* mailbox(int stage, int value);
+
+  const Program& program;
+  const Capacity capacity;
+  const GpuInfo gpu;
+  Tuning tuning;
+  int vocabulary = 0;
+  std::vector<bool> is_half;  // by value: only matrix products read it, as it is
+
+  WeightStore weights;
+  Region cache;
+  Region state;  // of sequence 0; the others follow
+  Region scratch;
+  Region host;
+
+ private:
+  size_t mailbox_offset(int stage, int value) const;
+  void choose_storage();
+
+  std::map<LayoutKey, ArenaLayout> layouts_;
+  size_t arena_bytes_ = 0;
+  size_t tail_arena_bytes_ = 0;  // apart, as a tail reads what its prompt pass left
+  size_t arena_offset_ = 0;
+  size_t mailbox_floats_ = 0;
+};
+
+}  // namespace hearth::cuda
