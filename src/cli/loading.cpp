@@ -1,0 +1,64 @@
+#include "cli/loading.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "model/load.h"
+#include "store/local.h"
+
+namespace hearth {
+namespace {
+
+bool looks_like_a_repository(const std::string& name) {
+  const std::filesystem::path path = name.substr(0, name.find(':'));
+  std::error_code unreadable;
+  return std::ranges::count(name, '/') == 1 && path.is_relative() && path.extension() != ".gguf" &&
+         !std::filesystem::exists(path.parent_path(), unreadable);
+}
+
+}  // namespace
+
+std::vector<ModelSource> named_models(const Options& options) {
+  std::vector<ModelSource> models = options.models;
+  for (const std::string& name : options.arguments) models.push_back({name, looks_like_a_repository(name)});
+  if (models.empty()) fail("name a model with -m FILE or -hf OWNER/REPO, such as -hf ibm-granite/granite-4.0-350m");
+  return models;
+}
+
+ModelSource named_model(const Options& options) {
+  if (options.arguments.size() > (options.models.empty() ? 1 : 0)) {
+    fail("unexpected argument '{}': the model is already named", options.arguments.back());
+  }
+  return named_models(options).back();
+}
+
+std::string locate_model(const ModelSource& source, const Options& options) {
+  if (source.from_hub) {
+    HfRequest request = options.hub;
+    request.repo = source.name;
+    return resolve_hf(request);
+  }
+  return source.name.starts_with("random:") ? source.name : resolve_local(source.name).string();
+}
+
+ModelFile open_located(const std::string& location, const Options& options) {
+  return open_model(location, options.direct_io ? ReadMode::direct : ReadMode::cached);
+}
+
+std::unique_ptr<Chat> load_chat(const ModelFile& file, const Options& options) {
+  const SamplingSettings defaults = options.sampling.or_else(recommended_sampling(file.metadata));
+  auto engine = std::make_unique<Engine>(load_runner(file, options.load), defaults);
+  const SamplingSettings& used = engine->defaults();
+  log_info("sampling: temperature {}, top-k {}, top-p {}, min-p {}, repeat penalty {}", *used.temperature, *used.top_k,
+           *used.top_p, *used.min_p, *used.repeat_penalty);
+  return std::make_unique<Chat>(file, std::move(engine), options.chat_template.source);
+}
+
+std::string template_variables(const TemplateOptions& options) {
+  auto variables = nlohmann::ordered_json::parse(options.variables.empty() ? "{}" : options.variables, nullptr, false);
+  if (!variables.is_object()) fail("--chat-template-kwargs: this is not a JSON object: {}", options.variables);
+  if (options.thinking) variables["enable_thinking"] = *options.thinking;
+  return variables.dump();
+}
+
+}  // namespace hearth

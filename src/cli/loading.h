@@ -1,0 +1,31 @@
+#pragma once
+
+#include "chat/chat.h"
+#include "format/model_file.h"
+#include "options/options.h"
+
+// From a command line to a loaded model.
+namespace hearth {
+
+// Those of -m and -hf, then the bare arguments: a path if there is such a file, and otherwise owner/repo[:tag] if it
+// looks like one. Fails if there is none.
+std::vector<ModelSource> named_models(const Options& options);
+
+// The one model that the command line names.
+ModelSource named_model(const Options& options);
+
+// What open_model() takes. Downloads the model if need be.
+std::string locate_model(const ModelSource& source, const Options& options);
+
+ModelFile open_located(const std::string& location, const Options& options);
+
+inline ModelFile open_named_model(const Options& options) {
+  return open_located(locate_model(named_model(options), options), options);
+}
+
+std::unique_ptr<Chat> load_chat(const ModelFile& file, const Options& options);
+
+// --chat-template-kwargs and --reasoning as one JSON object.
+std::string template_variables(const TemplateOptions& options);
+
+}  // namespace hearth
