@@ -17,7 +17,7 @@ SOURCES = $(shell find src tests bench -name '*.h' -o -name '*.cpp' -o -name '*.
 CUDA ?= $(if $(wildcard .env-cuda/bin/nvcc)$(shell command -v nvcc),ON,OFF)
 ONE_ARCHITECTURE := $(if $(DRIVER),native,90a)
 
-.PHONY: build run test lint format check-all check-sanitizers check-model gpu-check configure clean
+.PHONY: build run test lint format check-all check-sanitizers check-model fuzz gpu-check configure clean
 .NOTPARALLEL:
 
 build: configure
@@ -62,6 +62,16 @@ check-sanitizers:
 	cmake --build build-sanitizers -j $(JOBS)
 	ctest --test-dir build-sanitizers -j $(JOBS) --output-on-failure
 
+# Runs each parser's libFuzzer target under ASan and UBSan. Inputs, and any that crash, stay in build-fuzz/.
+FUZZ_SECONDS ?= 60
+FUZZERS ?= $(patsubst tests/fuzz/%_fuzz.cpp,%,$(wildcard tests/fuzz/*_fuzz.cpp))
+fuzz: .env-fuzz/.made
+	$(MAKE) configure BUILD=build-fuzz CUDA=OFF CMAKE_FLAGS="-DHEARTH_FUZZ=ON -DCMAKE_CXX_COMPILER=$(CURDIR)/.env-fuzz/bin/clang++ \
+	  '-DCMAKE_CXX_FLAGS=-g1 -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all'"
+	cmake --build build-fuzz -j $(JOBS) --target $(FUZZERS:%=%_fuzz)
+	for name in $(FUZZERS); do mkdir -p build-fuzz/inputs/$$name && build-fuzz/bin/$${name}_fuzz build-fuzz/inputs/$$name \
+	  -dict=tests/fuzz/$$name.dict -artifact_prefix=build-fuzz/ -max_total_time=$(FUZZ_SECONDS) -timeout=10 || exit; done
+
 # Compares Hearth's tokens and logits with llama.cpp's on the GGUF file MODEL.
 check-model: build .env-oracle/.made
 	HEARTH_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests $(PYTHON) -m e2e.check_model $(MODEL)
@@ -70,7 +80,7 @@ gpu-check: .env/.made
 	bench/gpu_bundle.sh
 
 clean:
-	rm -rf $(BUILD) build-sanitizers
+	rm -rf $(BUILD) build-sanitizers build-fuzz
 
 # CMake cannot change its compilers in place, so other arguments start it afresh. Compiled files are kept.
 CMAKE_ARGUMENTS = -G Ninja -DCMAKE_PREFIX_PATH=$(CURDIR)/.env -DCMAKE_CXX_COMPILER=$(CURDIR)/.env/bin/g++ \

@@ -44,6 +44,11 @@ void read_at(const Descriptor& descriptor, const fs::path& path, size_t offset, 
   }
 }
 
+fs::path draft_for(const fs::path& path) {
+  if (fs::exists(path) && !fs::is_regular_file(path)) fail("cannot write {}: it is not a regular file", path.string());
+  return path.string() + "." + std::to_string(getpid()) + ".partial";
+}
+
 }  // namespace
 
 Descriptor::~Descriptor() {
@@ -114,10 +119,7 @@ void AppendFile::move_to(const fs::path& target) const {
   if (fsync(descriptor_.number()) != 0 || rename(path_.c_str(), target.c_str()) != 0) fail_to("write", target);
 }
 
-AtomicFile::AtomicFile(fs::path path)
-    : path_(std::move(path)), draft_(path_.string() + "." + std::to_string(getpid()) + ".partial") {
-  draft_.clear();
-}
+AtomicFile::AtomicFile(fs::path path) : path_(std::move(path)), draft_(draft_for(path_)) { draft_.clear(); }
 
 AtomicFile::~AtomicFile() { unlink(draft_.path().c_str()); }
 

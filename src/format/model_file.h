@@ -26,4 +26,12 @@ class ModelFile {
   int64_t parameter_count() const;
 };
 
+// "blk.7.attn_q.weight" is layer 7 and the kind "attn_q.weight". A name outside the layers has layer -1.
+struct NameParts {
+  int layer;
+  std::string_view kind;
+};
+
+NameParts name_parts(std::string_view tensor_name);
+
 }  // namespace hearth

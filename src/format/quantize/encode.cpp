@@ -1,0 +1,199 @@
+#include "format/quantize/encode.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+#include "format/layouts.h"
+#include "format/quantize/group_fit.h"
+
+namespace hearth {
+namespace {
+
+using namespace layout;
+
+// The terms of a layout's formula, for one block.
+struct Terms {
+  uint16_t scale = 0;   // f16
+  uint16_t offset = 0;  // f16, as stored
+  std::array<int, 16> group_scale{};
+  std::array<int, 16> group_offset{};
+  const uint8_t* codes = nullptr;
+};
+
+void put_f16(uint8_t* bytes, uint16_t half) { std::memcpy(bytes, &half, sizeof half); }
+
+// Writes bits [Shift, Shift + Bits) of each code where field<Bits, Run> reads them.
+template <int Bits, int Run, int Shift, int Count>
+void put_fields(uint8_t* __restrict bytes, const uint8_t* __restrict codes) {
+  for (int first = 0; first < Count; first += Run) {
+    const Place place = place_of<Bits, Run>(first);
+    for (int i = 0; i < Run; ++i)
+      bytes[place.byte + i] |= ((codes[first + i] >> Shift) & ((1 << Bits) - 1)) << place.shift;
+  }
+}
+
+void put_six_bit_groups(const Terms& terms, uint8_t* block) {
+  put_f16(block, terms.scale);
+  put_f16(block + 2, terms.offset);
+  for (int g = 0; g < 4; ++g) {
+    block[4 + g] = terms.group_scale[g] | (terms.group_scale[g + 4] >> 4) << 6;
+    block[8 + g] = terms.group_offset[g] | (terms.group_offset[g + 4] >> 4) << 6;
+    block[12 + g] = (terms.group_scale[g + 4] & 15) | (terms.group_offset[g + 4] & 15) << 4;
+  }
+}
+
+// Each pack() fills a block of zeros.
+template <class Layout>
+  requires(Layout::kWeights == 32 && !Layout::kLookup)
+void pack(Layout /*layout*/, const Terms& terms, uint8_t* block) {
+  put_f16(block, terms.scale);
+  if constexpr (Layout::kHasOffset) put_f16(block + 2, terms.offset);
+  if constexpr (Layout::kBits == 8) {
+    for (int i = 0; i < 32; ++i) block[2 + i] = terms.codes[i] ^ 0x80;
+  } else {
+    put_fields<4, 16, 0, 32>(block + Layout::kBytes - 16, terms.codes);
+    if constexpr (Layout::kBits == 5) put_fields<1, 1, 4, 32>(block + Layout::kBytes - 20, terms.codes);
+  }
+}
+
+void pack(Q4_K /*layout*/, const Terms& terms, uint8_t* block) {
+  put_six_bit_groups(terms, block);
+  put_fields<4, 32, 0, 256>(block + 16, terms.codes);
+}
+
+void pack(Q5_K /*layout*/, const Terms& terms, uint8_t* block) {
+  put_six_bit_groups(terms, block);
+  put_fields<1, 32, 4, 256>(block + 16, terms.codes);
+  put_fields<4, 32, 0, 256>(block + 48, terms.codes);
+}
+
+void pack(Q6_K /*layout*/, const Terms& terms, uint8_t* block) {
+  put_fields<4, 64, 0, 256>(block, terms.codes);
+  put_fields<2, 32, 4, 256>(block + 128, terms.codes);
+  std::ranges::copy(terms.group_scale, block + 192);
+  put_f16(block + 208, terms.scale);
+}
+
+template <class Layout>
+concept Packable = requires(Terms terms, uint8_t* block) { pack(Layout{}, terms, block); };
+
+// One float for each group, as an f16 unit times an integer in [lowest, highest].
+struct Multiples {
+  Multiples(const PerGroup& values, int lowest, int highest) : lowest(lowest), highest(highest) {
+    const float extreme = std::ranges::max(values, {}, [](float value) { return std::abs(value); });
+    half = float_to_f16(extreme / static_cast<float>(lowest < 0 ? lowest : highest));
+    unit = f16_to_float(half);
+    if (unit == 0) return;
+    for (size_t g = 0; g < values.size(); ++g) nearest[g] = static_cast<int>(std::floor(values[g] / unit + 0.5F));
+  }
+
+  int near(int g, int step) const { return std::clamp(nearest[g] + step, lowest, highest); }
+
+  int lowest;
+  int highest;
+  uint16_t half = 0;
+  float unit = 0;
+  std::array<int, 16> nearest{};
+};
+
+// Turns a free fit into one that a block of 256 can store. The nearest integers are often not the best, because the
+// weights are rounded again under them.
+Terms share_scales(const Groups& groups, GroupFit& fit) {
+  const bool has_offset = groups.offsets != Offsets::none;
+  const Multiples scales = has_offset ? Multiples(fit.scale, 0, 63) : Multiples(fit.scale, -128, 127);
+  const Multiples offsets(fit.offset, 0, 63);
+  Terms terms{.scale = scales.half, .offset = float_to_f16(-offsets.unit)};
+  PerGroup least;
+  least.fill(INFINITY);
+  std::array<float, kFitWeights> unused{};
+  const int offset_reach = has_offset ? 1 : 0;
+  for (int scale_step = -1; scale_step <= 1; ++scale_step) {
+    for (int offset_step = -offset_reach; offset_step <= offset_reach; ++offset_step) {
+      GroupFit trial;
+      for (int g = 0; g < groups.count(); ++g) {
+        trial.scale[g] = scales.unit * static_cast<float>(scales.near(g, scale_step));
+        trial.offset[g] = offsets.unit * static_cast<float>(offsets.near(g, offset_step));
+      }
+      const PerGroup errors = round_groups(groups, trial, unused);
+      for (int g = 0; g < groups.count(); ++g) {
+        if (errors[g] >= least[g]) continue;
+        least[g] = errors[g];
+        terms.group_scale[g] = scales.near(g, scale_step);
+        terms.group_offset[g] = offsets.near(g, offset_step);
+        fit.scale[g] = trial.scale[g];
+        fit.offset[g] = trial.offset[g];
+      }
+    }
+  }
+  return terms;
+}
+
+// At most 256 weights.
+template <class Layout>
+void encode_batch(std::span<const float> weights, uint8_t* out) {
+  constexpr bool kShared = Layout::kWeights == kFitWeights;
+  constexpr int kCount = kFitWeights / Layout::kGroup;
+  const auto transposed = [](unsigned i) { return i % Layout::kGroup * kCount + i / Layout::kGroup; };
+  // Kernels negate 8-bit weights, and -128 has no negative.
+  Groups groups{.size = Layout::kGroup,
+                .lowest = std::max(-Layout::kZero, -127),
+                .highest = (1 << Layout::kBits) - 1 - Layout::kZero};
+  if (Layout::kHasOffset) groups.offsets = kShared ? Offsets::not_positive : Offsets::any;
+  for (unsigned i = 0; i < weights.size(); ++i) groups.x[transposed(i)] = weights[i];
+
+  GroupFit fit = fit_groups(groups);
+  Terms terms;
+  if constexpr (kShared) {
+    terms = share_scales(groups, fit);
+  } else {
+    for (int g = 0; g < kCount; ++g) {
+      fit.scale[g] = f16_to_float(float_to_f16(fit.scale[g]));
+      fit.offset[g] = f16_to_float(float_to_f16(fit.offset[g]));
+    }
+  }
+  std::array<float, kFitWeights> integers{};
+  round_groups(groups, fit, integers);
+  std::array<uint8_t, kFitWeights> codes{};
+  for (unsigned i = 0; i < kFitWeights; ++i) codes[i] = static_cast<int>(integers[transposed(i)]) + Layout::kZero;
+
+  for (size_t block = 0; block < weights.size() / Layout::kWeights; ++block) {
+    if constexpr (!kShared) {
+      terms.scale = float_to_f16(fit.scale[block]);
+      terms.offset = float_to_f16(fit.offset[block]);
+    }
+    terms.codes = &codes[block * Layout::kWeights];
+    pack(Layout{}, terms, out + block * Layout::kBytes);
+  }
+}
+
+}  // namespace
+
+bool can_encode(WeightType type) {
+  return weight_info(type).block_weights == 1 ||
+         layout::visit(type, []<class Layout>(Layout) { return Packable<Layout>; });
+}
+
+void encode_weights(WeightType type, std::span<const float> weights, uint8_t* out) {
+  if (type == WeightType::F32) {
+    std::ranges::copy(std::as_bytes(weights), reinterpret_cast<std::byte*>(out));
+  } else if (type == WeightType::F16) {
+    for (size_t i = 0; i < weights.size(); ++i) put_f16(out + 2 * i, float_to_f16(weights[i]));
+  } else if (type == WeightType::BF16) {
+    for (size_t i = 0; i < weights.size(); ++i) put_f16(out + 2 * i, float_to_bf16(weights[i]));
+  } else {
+    layout::visit(type, [&]<class Layout>(Layout) {
+      if constexpr (Packable<Layout>) {
+        std::fill_n(out, stored_bytes(type, std::ssize(weights)), 0);
+        for (size_t first = 0; first < weights.size(); first += kFitWeights) {
+          encode_batch<Layout>(weights.subspan(first, std::min<size_t>(kFitWeights, weights.size() - first)),
+                               out + first / Layout::kWeights * Layout::kBytes);
+        }
+      } else {
+        fail("{} can be read but not written", Layout::kName);
+      }
+    });
+  }
+}
+
+}  // namespace hearth

@@ -1,0 +1,98 @@
+#include "format/quantize/mix.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/ascii.h"
+
+namespace hearth {
+namespace {
+
+using enum WeightType;
+
+constexpr std::array<Mix, 11> kMixes = {{
+    {"Q4_0", 2, Q4_0, Q4_0, Q6_K},
+    {"Q4_1", 3, Q4_1, Q4_1, Q6_K},
+    {"Q4_K_M", 15, Q4_K, Q6_K, Q6_K},
+    {"Q5_0", 8, Q5_0, Q5_0, Q6_K},
+    {"Q5_1", 9, Q5_1, Q5_1, Q6_K},
+    {"Q5_K_M", 17, Q5_K, Q6_K, Q6_K},
+    {"Q6_K", 18, Q6_K, Q6_K, Q6_K},
+    {"Q8_0", 7, Q8_0, Q8_0, Q8_0},
+    {"F16", 1, F16, F16, F16},
+    {"BF16", 32, BF16, BF16, BF16},
+    {"F32", 0, F32, F32, F32},
+}};
+
+// Vectors, norms, routers and convolution kernels are small and sensitive.
+bool stays_f32(const Tensor& tensor) {
+  const std::string_view kind = name_parts(tensor.name).kind;
+  return tensor.rows * tensor.matrices == 1 || !kind.ends_with(".weight") || kind.ends_with("_norm.weight") ||
+         kind == "ffn_gate_inp.weight" || kind == "ssm_conv1d.weight" || kind == "shortconv.conv.weight";
+}
+
+// Of the layers that have such a tensor: the first and last eighth, and every third between them.
+std::vector<std::string> favoured_among(const ModelFile& model, std::initializer_list<std::string_view> kinds) {
+  std::map<int, std::vector<std::string>> layers;
+  for (const auto& [name, tensor] : model.tensors) {
+    const auto [layer, kind] = name_parts(name);
+    if (std::ranges::count(kinds, kind) != 0) layers[layer].push_back(name);
+  }
+  std::vector<std::string> favoured;
+  const size_t count = layers.size();
+  for (size_t i = 0; const auto& [layer, names] : layers) {
+    if (i < count / 8 || i >= 7 * count / 8 || (i - count / 8) % 3 == 2)
+      favoured.insert(favoured.end(), names.begin(), names.end());
+    ++i;
+  }
+  return favoured;
+}
+
+// A row that is no whole number of blocks gets a finer format with smaller blocks.
+WeightType fitting(WeightType type, int64_t columns) {
+  if (columns % weight_info(type).block_weights == 0) return type;
+  if (columns % 32 != 0) return F16;
+  if (type == Q4_K) return Q5_0;
+  return type == Q5_K ? Q5_1 : Q8_0;
+}
+
+}  // namespace
+
+std::optional<Mix> find_mix(std::string_view name) {
+  for (const Mix& mix : kMixes) {
+    if (lower_case(mix.name) == lower_case(name) || lower_case(mix.name) == lower_case(name) + "_m") return mix;
+  }
+  return {};
+}
+
+std::string mix_names() {
+  std::string names;
+  for (const Mix& mix : kMixes) names.append(names.empty() ? "" : ", ").append(mix.name);
+  return names;
+}
+
+std::map<std::string, WeightType> choose_types(const ModelFile& model, const Recipe& recipe) {
+  const Mix& mix = recipe.mix;
+  std::map<std::string, WeightType> types;
+  if (!recipe.pure) {
+    for (const auto& name : favoured_among(model, {"attn_v.weight", "attn_qkv.weight"})) types[name] = mix.favoured;
+    for (const auto& name :
+         favoured_among(model, {"ffn_down.weight", "ffn_down_exps.weight", "ffn_down_shexp.weight"})) {
+      types[name] = mix.favoured;
+    }
+  }
+  const bool tied = !model.tensors.contains("output.weight");
+  for (const auto& [name, tensor] : model.tensors) {
+    WeightType& type = types.try_emplace(name, mix.usual).first->second;
+    const bool is_embedding = name.ends_with("token_embd.weight");
+    if (name == "output.weight" || (is_embedding && tied)) type = recipe.head.value_or(recipe.pure ? type : mix.head);
+    if (is_embedding) type = recipe.embedding.value_or(type);
+    type = fitting(type, tensor.columns);
+    // MXFP4 weights were trained in that format: any other would be larger and no better.
+    if (!recipe.pure && (tensor.type == MXFP4 || name == "per_layer_model_proj.weight")) type = tensor.type;
+    if (stays_f32(tensor)) type = F32;
+  }
+  return types;
+}
+
+}  // namespace hearth

@@ -1,0 +1,60 @@
+#include "format/quantize/quantize.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "base/error.h"
+#include "base/portable.h"
+#include "base/thread_pool.h"
+#include "format/quantize/encode.h"
+
+namespace hearth {
+namespace {
+
+constexpr int kQuantizationVersion = 2;
+constexpr int64_t kTaskWeights = 1 << 15;  // small enough for the allocator to reuse its buffers
+
+void convert_rows(const Tensor& source, WeightType type, int64_t first_row, int64_t count, uint8_t* out) {
+  std::vector<uint8_t> stored(count * source.row_bytes());
+  source.read_rows(first_row, count, stored.data());
+  std::vector<float> weights(count * source.columns);
+  decode_weights(source.type, stored.data(), std::ssize(weights), weights.data());
+
+  // All but two formats hold their weights or scales as f16.
+  const float limit = type == WeightType::F32 || type == WeightType::BF16 ? std::numeric_limits<float>::max() : 65504;
+  const auto bad = std::ranges::find_if_not(weights, [limit](float weight) { return std::abs(weight) <= limit; });
+  if (bad != weights.end()) {
+    fail("tensor {} has the weight {}, which cannot be written as {}", source.name, *bad, weight_info(type).name);
+  }
+  encode_weights(type, weights, out);
+}
+
+Tensor converted(const Tensor& source, WeightType type, const std::shared_ptr<ThreadPool>& pool) {
+  if (source.type == type) return source;
+  Tensor result = source;
+  result.type = type;
+  result.mapped = nullptr;
+  result.read_rows = [source, type, pool, row_bytes = result.row_bytes()](int64_t first_row, int64_t count,
+                                                                          uint8_t* out) {
+    const int64_t task_rows = ceil_div(kTaskWeights, source.columns);
+    pool->run(static_cast<int>(ceil_div(count, task_rows)), [&](int task, int /*thread*/) {
+      const int64_t row = task * task_rows;
+      convert_rows(source, type, first_row + row, std::min(task_rows, count - row), out + row * row_bytes);
+    });
+  };
+  return result;
+}
+
+}  // namespace
+
+ModelFile quantized(const ModelFile& model, const Recipe& recipe, int threads) {
+  const auto pool = std::make_shared<ThreadPool>(threads);
+  ModelFile result{.metadata = model.metadata};
+  result.metadata.set_integer("general.file_type", recipe.mix.file_type);
+  result.metadata.set_integer("general.quantization_version", kQuantizationVersion);
+  for (const auto& [name, type] : choose_types(model, recipe)) result.add(converted(model.find(name), type, pool));
+  return result;
+}
+
+}  // namespace hearth

@@ -1,0 +1,1 @@
+hearth_test(base USES hearth_base)

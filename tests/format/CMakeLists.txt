@@ -1,0 +1,1 @@
+hearth_test(format USES hearth_quantize)

@@ -1,0 +1,1 @@
+hearth_test(store USES hearth_store)
