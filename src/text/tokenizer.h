@@ -33,6 +33,7 @@ class Tokenizer {
 
   // Makes `text` valid UTF-8 and marks each control token that it spells, so that encode_shielded() reads it as text.
   std::string shield(std::string_view text) const;
+  static std::string unshield(std::string text);
 
   // As encode() with Controls::as_tokens, except where shield() left a mark.
   std::vector<Token> encode_shielded(std::string_view text) const;
