@@ -1,0 +1,1 @@
+hearth_library(chat USES hearth_text hearth_engine)
