@@ -33,7 +33,6 @@ TEST_P(EachFamily, GivesTheSameBitsAloneAndInACrowd) {
 }
 
 TEST_P(EachFamily, GivesTheSameBitsHoweverAPromptIsCutOrKernelsOverlap) {
-  if (emulated() && GetParam() != "tiny-qwen35") GTEST_SKIP() << "one family is slow enough on the emulator";
   const int count = emulated() ? 67 : 300, cut = emulated() ? 64 : 192;
   const auto whole = load(program, kTestCapacity);
   CudaExecutable in_parts(program, kTestCapacity, gpu, {.overlap = false});
@@ -52,7 +51,6 @@ TEST_P(EachFamily, GivesTheSameBitsHoweverAPromptIsCutOrKernelsOverlap) {
 }
 
 TEST_P(EachFamily, PassesTheSelfCheck) {
-  if (emulated() && GetParam() != "tiny-qwen35moe") GTEST_SKIP() << "one family is slow enough on the emulator";
   EXPECT_NO_THROW(self_check(program, gpu));
 }
 

@@ -26,6 +26,9 @@ HEARTH_DEVICE int warp_index() { return thread_index() >> 5; }
 HEARTH_DEVICE int quad_index() { return lane_index() >> 2; }
 HEARTH_DEVICE int index_in_quad() { return thread_index() & 3; }
 
+// Tells the compiler that all lanes agree, so that it can branch without care for divergence.
+HEARTH_DEVICE int same_in_warp(int value) { return shuffle(value, 0); }
+
 template <class T>
 HEARTH_DEVICE T* shared_at(int offset) {
   return reinterpret_cast<T*>(shared_memory() + offset);

@@ -3,8 +3,11 @@
 #include "device/cuda/kernels/common.cuh"
 #include "device/cuda/kernels/tiling.h"
 
-// From the tiles of tiling.h to f16 operands of mma(). Every kernel that reads weights does it through a TileReader.
+// From the tiles of tiling.h to f16 operands of mma(). Every kernel that reads weights does it through a Decoder.
 namespace hearth::cuda {
+
+template <class L>
+constexpr int kUnitBytes = Tiling<L>::kHeadBytes + 4 * Tiling<L>::kChunkBytes;
 
 // The `a` of the two mma that cover a group.
 struct Operands {
@@ -186,46 +189,6 @@ struct Decoder<L, Once, true> {
     }
     return a;
   }
-};
-
-// Walks over units, keeping in registers the next chunks that fit in `Registers`, so that loads run ahead of their use.
-template <class L, bool Once, int Registers>
-class TileReader {
-  using D = Decoder<L, Once>;
-  static constexpr int kChunkRegisters = Tiling<L>::kChunkBytes / 128;
-  static constexpr int kDepth = 4 * kChunkRegisters <= Registers ? 4 : 2 * kChunkRegisters <= Registers ? 2 : 1;
-
- public:
-  HEARTH_DEVICE void start(const uint8_t* unit) {
-    unit_ = unit;
-    head_ = D::load_head(unit);
-#pragma unroll
-    for (int i = 0; i < kDepth; ++i) chunks_[i] = D::load_chunk(unit, i);
-  }
-
-  // Groups 0 to 7 of the unit, in order. `next` is the unit after it, if there is `more`.
-  HEARTH_DEVICE Operands take(int group, const uint8_t* next, bool more, const void* grid) {
-    const int chunk = group / 2;
-    if (group == 3 && more) next_head_ = D::load_head(next);
-    const Operands a = D::decode(head_, chunks_[chunk % kDepth], group, grid);
-    if (group % 2 == 1) {
-      if (chunk + kDepth < 4) {
-        chunks_[chunk % kDepth] = D::load_chunk(unit_, chunk + kDepth);
-      } else if (more) {
-        chunks_[chunk % kDepth] = D::load_chunk(next, chunk + kDepth - 4);
-      }
-    }
-    if (group == 7) {
-      head_ = next_head_;
-      unit_ = next;
-    }
-    return a;
-  }
-
- private:
-  const uint8_t* unit_ = nullptr;
-  typename D::Head head_{}, next_head_{};
-  typename D::Chunk chunks_[kDepth]{};
 };
 
 }  // namespace hearth::cuda

@@ -109,22 +109,28 @@ HEARTH_DEVICE void stage_input(const NarrowProduct& work, const Share& share) {
 // Partial sums: [slot][token][row of the tile].
 template <int Rows, class L>
 HEARTH_DEVICE void multiply(const NarrowArgs& args, const NarrowProduct& work, const Walk& walk, int ahead) {
-  constexpr int kUnitBytes = Tiling<L>::kHeadBytes + 4 * Tiling<L>::kChunkBytes;
+  using D = Decoder<L, true>;
+  constexpr int kTogether = Tiling<L>::kChunkBytes <= 1024 ? 4 : 2;  // chunks in registers
   const MatrixArgs& matrix = work.product.matrix;
-  const int release_at = greater(0, walk.count - 1 - args.release_bytes / kUnitBytes);
-  TileReader<L, true, Rows == 1 ? 20 : 32> reader;
-  reader.start(unit_at(matrix, shuffle(walk.offset, 0)));
+  const int count = same_in_warp(walk.count);
+  const int release_at = greater(0, count - 1 - args.release_bytes / kUnitBytes<L>);
   Floats sums[2][2] = {};  // [eight tokens][step]: two chains hide the latency of mma
 #pragma unroll 1
-  for (int i = 0; i < walk.count; ++i) {
-    const uint8_t* next = unit_at(matrix, shuffle(walk.offset, i + 1));
+  for (int i = 0; i < count; ++i) {
+    const uint8_t* unit = unit_at(matrix, shuffle(walk.offset, i));
     const uint32_t place = shuffle(walk.place, i);
-    if (lane_index() == i + ahead && lane_index() < walk.count) prefetch(unit_at(matrix, walk.offset), kUnitBytes);
+    const auto head = D::load_head(unit);
+    typename D::Chunk chunks[kTogether];
+#pragma unroll
+    for (int chunk = 0; chunk < kTogether; ++chunk) chunks[chunk] = D::load_chunk(unit, chunk);
+    if (lane_index() == i + ahead && lane_index() < count) prefetch(unit_at(matrix, walk.offset), kUnitBytes<L>);
     if (i == release_at) let_next_kernel_start();
     const int first = static_cast<int>(place & ~255U) + 8 * index_in_quad();
 #pragma unroll
     for (int group = 0; group < 8; ++group) {
-      const Operands a = reader.take(group, next, i + 1 < walk.count, matrix.grid);
+      auto& chunk = chunks[group / 2 % kTogether];
+      const Operands a = D::decode(head, chunk, group, matrix.grid);
+      if (group % 2 == 1 && group / 2 + kTogether < 4) chunk = D::load_chunk(unit, group / 2 + kTogether);
       const int column = first + 32 * group;
 #pragma unroll
       for (int eight = 0; eight < ceil_div(Rows, 8); ++eight) {
@@ -216,9 +222,7 @@ struct Narrow {
     }
     stamp(args.trace, &Trace::prepared);
 
-    if (walk.count > 0) {
-      with_layout(product.matrix.type, [&](auto format) { multiply<Rows, decltype(format)>(args, work, walk, ahead); });
-    }
+    with_layout(product.matrix.type, [&](auto format) { multiply<Rows, decltype(format)>(args, work, walk, ahead); });
     finish<Rows>(args, product, share_of(work, args.route.used));
   }
 };

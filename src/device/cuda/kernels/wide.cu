@@ -49,6 +49,45 @@ class Feed {
   uint32_t rows_[kCopies];
 };
 
+// Walks along a tile, keeping its next chunks in registers so that loads run ahead of their use.
+template <class L>
+class TileReader {
+  using D = Decoder<L, false>;
+  static constexpr int kDepth = Tiling<L>::kChunkBytes < 1024 ? 2 : 1;
+
+ public:
+  HEARTH_DEVICE void start(const uint8_t* unit) {
+    unit_ = unit;
+    head_ = D::load_head(unit);
+#pragma unroll
+    for (int i = 0; i < kDepth; ++i) chunks_[i] = D::load_chunk(unit, i);
+  }
+
+  // Groups 0 to 7 of the unit, in order. `next` is the unit after it, if there is `more`.
+  HEARTH_DEVICE Operands take(int group, const uint8_t* next, bool more, const void* grid) {
+    const int chunk = group / 2;
+    if (group == 3 && more) next_head_ = D::load_head(next);
+    const Operands a = D::decode(head_, chunks_[chunk % kDepth], group, grid);
+    if (group % 2 == 1) {
+      if (chunk + kDepth < 4) {
+        chunks_[chunk % kDepth] = D::load_chunk(unit_, chunk + kDepth);
+      } else if (more) {
+        chunks_[chunk % kDepth] = D::load_chunk(next, chunk + kDepth - 4);
+      }
+    }
+    if (group == 7) {
+      head_ = next_head_;
+      unit_ = next;
+    }
+    return a;
+  }
+
+ private:
+  const uint8_t* unit_ = nullptr;
+  typename D::Head head_{}, next_head_{};
+  typename D::Chunk chunks_[kDepth]{};
+};
+
 // Group `half` of a stage. Warpgroup products run on while the next group is decoded.
 HEARTH_DEVICE void multiply_group(Sums& sums, const Operands (&a)[2], const uint8_t* stage, int half,
                                   [[maybe_unused]] int tokens) {
@@ -73,8 +112,7 @@ HEARTH_DEVICE void multiply_group(Sums& sums, const Operands (&a)[2], const uint
 template <class L>
 HEARTH_DEVICE void multiply(Sums& sums, const MatrixArgs& matrix, const Feed& feed, const ExpertBatch& batch,
                             int first_tile) {
-  constexpr int kUnitBytes = Tiling<L>::kHeadBytes + 4 * Tiling<L>::kChunkBytes;
-  TileReader<L, false, 12> readers[2];
+  TileReader<L> readers[2];
   const uint8_t* next[2];
 #pragma unroll
   for (int i = 0; i < 2; ++i) {
@@ -85,8 +123,8 @@ HEARTH_DEVICE void multiply(Sums& sums, const MatrixArgs& matrix, const Feed& fe
   const int units = ceil_div(matrix.columns, kUnitColumns);
 #pragma unroll 1
   for (int unit = 0; unit < units; ++unit) {
-    next[0] += kUnitBytes;
-    next[1] += kUnitBytes;
+    next[0] += kUnitBytes<L>;
+    next[1] += kUnitBytes<L>;
 #pragma unroll
     for (int group = 0; group < 8; ++group) {
       const Operands a[2] = {readers[0].take(group, next[0], unit + 1 < units, matrix.grid),
