@@ -1,0 +1,1 @@
+hearth_library(device_cpu RECURSE USES hearth_device)

@@ -1,0 +1,120 @@
+#include "device/cpu/cpu_device.h"
+
+#include <fmt/format.h>
+
+#include <cstring>
+#include <unordered_map>
+#include <utility>
+
+#include "base/cpu_topology.h"
+#include "device/cpu/operation.h"
+
+namespace hearth {
+namespace cpu {
+namespace {
+
+// What a device lends to the programs that it loads.
+struct Machine {
+  const Kernels& kernels;
+  size_t memory;
+  std::shared_ptr<ThreadPool> pool;
+};
+
+// A program's operations and the memory that they ask for. Measuring and loading both start here, so they agree.
+struct Prepared {
+  Prepared(const Program& program, const Capacity& capacity, const Machine& machine)
+      : plan{program, capacity, machine.kernels} {
+    for (const Stage& stage : program.stages) {
+      for (const Op& op : stage.ops) add(op);
+    }
+    footprint.cache = plan.cache.bytes() + plan.state.bytes() * capacity.sequences;
+    footprint.scratch = HostExecutable::value_bytes(program, capacity) + plan.scratch.bytes() + plan.tables.bytes() +
+                        plan.thread_scratch.bytes() * machine.pool->size();
+    footprint.weights = plan.weights.fit(machine.memory - std::min(machine.memory, footprint.total()));
+  }
+
+  void add(const Op& op) {
+    const Region scratch = std::exchange(plan.scratch, {});
+    const Region thread_scratch = std::exchange(plan.thread_scratch, {});
+    std::visit(
+        [&](const auto& each) {
+          if constexpr (requires { prepare(each, plan); }) operations[&op] = prepare(each, plan);
+        },
+        op);
+    plan.scratch.cover(scratch);
+    plan.thread_scratch.cover(thread_scratch);
+  }
+
+  Plan plan;
+  std::unordered_map<const Op*, std::unique_ptr<Operation>> operations;
+  Footprint footprint;
+};
+
+class CpuExecutable final : public HostExecutable {
+ public:
+  CpuExecutable(Program given, const Capacity& capacity, const Machine& machine)
+      : HostExecutable(std::move(given), capacity),
+        pool_(machine.pool),
+        prepared_(program(), capacity, machine),
+        context_(allocate(prepared_.plan)) {
+    prepared_.plan.weights.load(*pool_);
+  }
+
+  void copy_state(int from_sequence, int to_sequence) override {
+    memmove(context_.state(to_sequence, 0), context_.state(from_sequence, 0), context_.state_bytes);
+  }
+
+ private:
+  Context allocate(const Plan& plan) const {
+    return {.values = *this,
+            .kernels = plan.kernels,
+            .pool = *pool_,
+            .scratch = Pages(plan.scratch.bytes()),
+            .tables = Pages(plan.tables.bytes(), Pages::Size::small),
+            .cache = Pages(plan.cache.bytes()),
+            .states = Pages(plan.state.bytes() * plan.capacity.sequences),
+            .thread_scratch = Pages(plan.thread_scratch.bytes() * pool_->size(), Pages::Size::small),
+            .state_bytes = plan.state.bytes(),
+            .thread_bytes = plan.thread_scratch.bytes()};
+  }
+
+  void execute(const Op& op) override { prepared_.operations.at(&op)->run(context_); }
+
+  void finish_logits(const Logits& op, std::span<float> logits) override {
+    const auto count = static_cast<int>(logits.size());
+    if (op.cap == 0) return context_.kernels.scale(logits.data(), op.scale, count, logits.data());
+    context_.kernels.soft_cap(logits.data(), op.scale, op.cap, count, logits.data());
+  }
+
+  std::shared_ptr<ThreadPool> pool_;
+  Prepared prepared_;
+  Context context_;
+};
+
+class CpuDevice final : public Device {
+ public:
+  explicit CpuDevice(const CpuOptions& options)
+      : machine_{kernels_for(options.instruction_set), options.memory != 0 ? options.memory : available_memory(),
+                 std::make_shared<ThreadPool>(options.threads > 0 ? options.threads : default_thread_count())} {}
+
+  std::string name() const override { return "CPU"; }
+  std::string description() const override { return fmt::format("{} ({})", cpu_name(), machine_.kernels.name); }
+
+  Footprint measure(const Program& program, const Capacity& capacity) const override {
+    return Prepared(program, capacity, machine_).footprint;
+  }
+
+  std::unique_ptr<Executable> load(Program program, const Capacity& capacity) override {
+    return std::make_unique<CpuExecutable>(std::move(program), capacity, machine_);
+  }
+
+ private:
+  Machine machine_;
+};
+
+}  // namespace
+}  // namespace cpu
+
+std::unique_ptr<Device> make_cpu_device(const CpuOptions& options) { return std::make_unique<cpu::CpuDevice>(options); }
+
+}  // namespace hearth

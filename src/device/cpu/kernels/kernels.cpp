@@ -1,0 +1,63 @@
+#include "device/cpu/kernels/kernels.h"
+
+#include <fmt/ranges.h>
+#include <hwy/highway.h>
+
+#include <algorithm>
+#include <map>
+
+#include "base/error.h"
+#include "device/cpu/cpu_device.h"
+
+namespace hearth {
+
+// Each of the other files here fills its part of the table, in a namespace for each instruction set.
+using Part = void(cpu::Kernels&);
+#define HEARTH_PARTS                                                                                               \
+  add_attention, add_float_products, add_inputs, add_integer_products, add_probes, add_recurrences, add_repackers, \
+      add_rows
+#define HEARTH_DECLARE_PARTS(TARGET, NAMESPACE) \
+  namespace NAMESPACE {                         \
+  Part HEARTH_PARTS;                            \
+  }
+HWY_VISIT_TARGETS(HEARTH_DECLARE_PARTS)
+
+namespace {
+
+// By Highway's number for the instruction set: the lower the better.
+const std::map<int64_t, cpu::Kernels>& supported_tables() {
+  static const auto tables = [] {
+    std::map<int64_t, cpu::Kernels> found;
+    const auto add = [&](int64_t target, std::initializer_list<Part*> parts) {
+      if ((hwy::SupportedTargets() & target) == 0) return;
+      found[target].name = hwy::TargetName(target);
+      for (Part* part : parts) part(found[target]);
+    };
+#define HEARTH_ADD_TABLE(TARGET, NAMESPACE) \
+  {                                         \
+    using namespace NAMESPACE;              \
+    add(TARGET, {HEARTH_PARTS});            \
+  }
+    HWY_VISIT_TARGETS(HEARTH_ADD_TABLE)
+    return found;
+  }();
+  return tables;
+}
+
+}  // namespace
+
+std::vector<std::string> cpu_instruction_sets() {
+  std::vector<std::string> names;
+  for (const auto& [target, table] : supported_tables()) names.push_back(table.name);
+  return names;
+}
+
+const cpu::Kernels& cpu::kernels_for(const std::string& instruction_set) {
+  for (const auto& [target, table] : supported_tables()) {
+    if (instruction_set.empty() || table.name == instruction_set) return table;
+  }
+  fail("this processor has no instruction set '{}'; it has {}", instruction_set,
+       fmt::join(cpu_instruction_sets(), ", "));
+}
+
+}  // namespace hearth

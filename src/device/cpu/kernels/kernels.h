@@ -1,0 +1,149 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+#include "device/program.h"
+#include "device/step.h"
+
+// The single-threaded SIMD routines, as one table for each instruction set.
+//
+// A matrix is cut into panels of two vectors' worth of rows, in which each 32-bit lane belongs to one row. One
+// broadcast of a token's activations then serves all rows, and nothing is summed across lanes. A routine does the same
+// arithmetic for a token whatever other tokens it is given.
+namespace hearth::cpu {
+
+constexpr int kSlab = 256;       // columns in one record of a product's input
+constexpr int kMostPanel = 32;   // rows, with 512-bit vectors
+constexpr int kTileHeights = 4;  // a tile has 1, 2, 4 or 8 tokens
+constexpr int kStripBytes = 22 * 1024;
+
+// A record: one token's activations for one slab, then [8] scales, 32 bytes of sums, and the starts.
+struct InputFormat {
+  int value_bytes = 4;  // 4: floats, and nothing after them
+  int block = 0;        // values that share a scale
+  int sum_group = 0;    // values in each sum that meets a weight offset; 0: no sums
+  int run = 0;          // values in each start; 0: no starts
+  int bias = 0;         // of the weights' codes. An accumulator starts at -bias * (the run's sum), which cancels it.
+
+  constexpr int scales_at() const { return kSlab * value_bytes; }
+  constexpr int sums_at() const { return scales_at() + 32; }
+  constexpr int starts_at() const { return sums_at() + (sum_group != 0 ? 32 : 0); }
+  constexpr int bytes() const { return starts_at() + (run != 0 ? kSlab / run * 4 : 0); }
+  bool operator==(const InputFormat&) const = default;
+};
+
+// sums[token][row] += panel[row] . input[token], over some columns that begin at a slab.
+struct Tile {
+  const uint8_t* weights = nullptr;
+  const uint8_t* input = nullptr;  // [slabs][tokens] records
+  size_t slab_stride = 0;
+  int columns = 0;
+  float* sums = nullptr;
+  const uint8_t* ahead = nullptr;  // weights to prefetch
+  int ahead_step = 0;              // bytes for each 32 columns
+};
+
+struct ProductKernels {
+  InputFormat input;
+  int slab_bytes = 0;  // of a panel
+  // Stored rows to a panel.
+  void (*repack)(const uint8_t* rows, size_t row_bytes, int columns, uint8_t* panel) = nullptr;
+  std::array<void (*)(const Tile&), kTileHeights> tile{};  // [i]: 2^i tokens; null above Kernels::tile_tokens
+  // For many tokens, quantised weights are unpacked once to a strip that stays in the L1 cache.
+  int strip_columns = 0;
+  void (*unpack)(const uint8_t* panel, int columns, uint8_t* strip) = nullptr;
+  void (*strip_tile)(const Tile&) = nullptr;
+};
+
+// out[token] = activation(main[token] + main_bias, up[token] + up_bias), for the rows of one panel.
+struct Epilogue {
+  const float* main = nullptr;  // [tokens][panel]
+  const float* main_bias = nullptr;
+  const float* up = nullptr;
+  size_t up_stride = 0;
+  const float* up_bias = nullptr;
+  Activation activation = Activation::none;
+  int rows = 0;
+  int tokens = 0;
+  float* out = nullptr;
+  size_t out_stride = 0;
+};
+
+// Attention runs over segments of keys at fixed positions, so its sums do not depend on how a prompt is cut.
+constexpr int kSegmentPages = 4;
+constexpr int kSegmentKeys = kSegmentPages * kPageTokens;
+
+// Attention over some keys: [head_size] weighted sums of values, then the largest score and the sum of the weights.
+constexpr int partial_floats(int head_size) { return head_size + 16; }
+
+struct KeyRange {
+  int first = 0;
+  int end = 0;
+};
+
+struct Segment {
+  // One head's page: keys as [64 / panel][head_size][panel], then values as [head_size / panel][64][panel].
+  std::array<const uint16_t*, kSegmentPages> pages{};
+  int head_size = 0;
+  int queries = 0;
+  const float* query = nullptr;       // [queries][head_size], scaled
+  const KeyRange* visible = nullptr;  // [queries], from the segment's start; may be empty
+  float* partials = nullptr;          // [queries]
+};
+
+// A panel's worth of one head's state columns, over consecutive tokens.
+struct DeltaStrip {
+  float* state = nullptr;  // [head_size][panel]
+  int head_size = 0;
+  int columns = 0;
+  int tokens = 0;
+  const float *q = nullptr, *k = nullptr, *v = nullptr;  // [tokens][head_size]; v from the strip's first column
+  const float* rates = nullptr;                          // [tokens][decay, learning]
+  float* out = nullptr;
+  size_t out_stride = 0;
+};
+
+struct Kernels {
+  std::string name;
+  int panel = 0;
+  int tile_tokens = 0;
+  std::array<ProductKernels, 64> products;  // by WeightType
+
+  const ProductKernels& of(WeightType type) const { return products.at(static_cast<size_t>(type)); }
+  void (*write_records)(const InputFormat&, const float* x, int columns, uint8_t* record, size_t slab_stride) = nullptr;
+  void (*finish_panel)(const Epilogue&) = nullptr;
+
+  // Over `count` floats. `out` may be one of the inputs.
+  float (*sum_of_squares)(const float* x, int count) = nullptr;
+  void (*normalise)(const Norm&, const float* x, int count, float* out) = nullptr;
+  void (*scale)(const float* x, float factor, int count, float* out) = nullptr;
+  void (*multiply)(const float* x, const float* y, int count, float* out) = nullptr;
+  // (x + y * y_scale) * scale
+  void (*add_scaled)(const float* x, const float* y, float y_scale, float scale, int count, float* out) = nullptr;
+  // x * sigmoid(gate)
+  void (*gate)(const float* x, const float* gate, int count, float* out) = nullptr;
+  // cap * tanh(x * scale / cap)
+  void (*soft_cap)(const float* x, float scale, float cap, int count, float* out) = nullptr;
+
+  // `turns` is [2 * pairs] cosines, then as many sines, which are negated for the first of each pair.
+  void (*rotate)(const float* turns, int pairs, bool adjacent, float* x) = nullptr;
+  void (*append)(const float* key, const float* value, int head_size, int slot, uint16_t* page) = nullptr;
+  void (*attend)(const Segment&) = nullptr;
+  void (*merge)(const float* partial, int head_size, float* total) = nullptr;
+
+  // out = sum over taps of window[tap] * weights[tap], whose rows are `count` and `stride` floats apart.
+  void (*convolve)(const float* window, const float* weights, size_t stride, int taps, int count, float* out) = nullptr;
+  void (*delta_rule)(const DeltaStrip&) = nullptr;
+
+  // For the ceilings: reads memory; runs multiply-adds in registers and returns how many.
+  uint32_t (*read_through)(const uint8_t* bytes, size_t count) = nullptr;
+  int64_t (*multiply_add)(int rounds) = nullptr;
+};
+
+// For one of cpu_instruction_sets(), or the best if the name is empty.
+const Kernels& kernels_for(const std::string& instruction_set);
+
+}  // namespace hearth::cpu

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <algorithm>
+#include <map>
+#include <memory>
+
+#include "base/thread_pool.h"
+#include "device/cpu/kernels/kernels.h"
+#include "device/cpu/weights.h"
+#include "device/host_executable.h"
+
+namespace hearth::cpu {
+
+// Hands out offsets into a block of memory that is allocated later.
+class Region {
+ public:
+  template <class T = uint8_t>
+  size_t take(size_t count) {
+    const size_t offset = bytes_;
+    bytes_ += round_up<size_t>(count * sizeof(T), 128);
+    return offset;
+  }
+  void cover(const Region& other) { bytes_ = std::max(bytes_, other.bytes_); }
+  size_t bytes() const { return bytes_; }
+
+ private:
+  size_t bytes_ = 0;
+};
+
+// What operations ask for as they are prepared. Nothing large is allocated or read until all have.
+struct Plan {
+  const Program& program;
+  Capacity capacity;
+  const Kernels& kernels;
+  Weights weights;
+  Region scratch;         // the running operation's; each starts at offset 0
+  Region thread_scratch;  // likewise, for each thread
+  Region tables;          // kept between steps
+  Region cache;
+  Region state;                                       // for each sequence
+  std::map<int, size_t> caches;                       // by id, in `cache`
+  std::vector<std::pair<const Rope*, size_t>> ropes;  // in `tables`
+
+  // The most rows that a value has in a step.
+  size_t most_rows(Value value) const {
+    return program.values[value.id].rows == Rows::all ? capacity.step_tokens : capacity.step_outputs;
+  }
+};
+
+// What a running operation works with.
+struct Context {
+  const HostExecutable& values;
+  const Kernels& kernels;
+  ThreadPool& pool;
+  Pages scratch, tables, cache, states, thread_scratch;
+  size_t state_bytes = 0;
+  size_t thread_bytes = 0;
+
+  template <class T = uint8_t>
+  T* own(int thread, size_t offset) const {
+    return thread_scratch.at<T>(thread * thread_bytes + offset);
+  }
+  float* state(int sequence, size_t offset) const { return states.at<float>(sequence * state_bytes + offset); }
+
+  // Calls body(row, thread) for each row, in tasks that are worth handing to another thread.
+  template <class Body>
+  void for_each_row(size_t rows, int width, const Body& body) const {
+    const int count = static_cast<int>(rows);
+    const int step = ceil_div(8192, width);
+    pool.run(ceil_div(count, step), [&](int task, int thread) {
+      for (int row = task * step; row < std::min(count, (task + 1) * step); ++row) body(row, thread);
+    });
+  }
+};
+
+// Consecutive rows of one span.
+struct RowRun {
+  int first = 0;
+  int count = 0;
+};
+
+// Cuts rows where a span ends, and after every `most`.
+std::vector<RowRun> runs_of(std::span<const TokenRow> rows, int most);
+
+class Operation {
+ public:
+  virtual ~Operation() = default;
+  virtual void run(const Context& context) = 0;
+};
+
+// The result refers to `op`.
+std::unique_ptr<Operation> prepare(const Embed& op, Plan& plan);
+std::unique_ptr<Operation> prepare(const Combine& op, Plan& plan);
+std::unique_ptr<Operation> prepare(const Linear& op, Plan& plan);
+std::unique_ptr<Operation> prepare(const Experts& op, Plan& plan);
+std::unique_ptr<Operation> prepare(const Attention& op, Plan& plan);
+std::unique_ptr<Operation> prepare(const ShortConvolution& op, Plan& plan);
+std::unique_ptr<Operation> prepare(const DeltaRule& op, Plan& plan);
+
+}  // namespace hearth::cpu

@@ -1,0 +1,1 @@
+hearth_test(cpu USES hearth_model)
