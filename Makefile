@@ -70,7 +70,8 @@ fuzz: .env-fuzz/.made
 	  '-DCMAKE_CXX_FLAGS=-g1 -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all'"
 	cmake --build build-fuzz -j $(JOBS) --target $(FUZZERS:%=%_fuzz)
 	for name in $(FUZZERS); do mkdir -p build-fuzz/inputs/$$name && build-fuzz/bin/$${name}_fuzz build-fuzz/inputs/$$name \
-	  -dict=tests/fuzz/$$name.dict -artifact_prefix=build-fuzz/ -max_total_time=$(FUZZ_SECONDS) -timeout=10 || exit; done
+	  -dict=tests/fuzz/$$name.dict -artifact_prefix=build-fuzz/ -len_control=0 -timeout=10 \
+	  -max_total_time=$(FUZZ_SECONDS) || exit; done
 
 # Compares Hearth's tokens and logits with llama.cpp's on the GGUF file MODEL.
 check-model: build .env-oracle/.made

@@ -1,7 +1,7 @@
 find_package(nlohmann_json 3.11 REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(libedit REQUIRED IMPORTED_TARGET libedit)
-hearth_library(cli USES hearth_options hearth_server hearth_chat hearth_store hearth_model hearth_device_cpu hearth_device_cuda
+hearth_library(cli USES hearth_options hearth_server hearth_chat hearth_store hearth_quantize hearth_model hearth_device_cpu hearth_device_cuda
                nlohmann_json::nlohmann_json PkgConfig::libedit)
 
 include(${PROJECT_SOURCE_DIR}/cmake/version.cmake)

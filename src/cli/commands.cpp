@@ -23,6 +23,8 @@ constexpr CommandRow kCommands[] = {
     {"serve", kServe, "[MODEL]", "Answer OpenAI and llama.cpp clients over HTTP", serve_command},
     {"bench", kBench, "[MODEL...]", "Time prompts and generation", bench_command},
     {"perplexity", kPerplexity, "[MODEL]", "Score a text, or compare with a base model's logits", perplexity_command},
+    {"quantize", kQuantize, "[MODEL] [OUTPUT] TYPE", "Write a model as a smaller GGUF file", quantize_command},
+    {"show", kShow, "[MODEL]", "Describe a model and its weights", show_command},
 };
 
 constexpr std::string_view kExamples = R"(

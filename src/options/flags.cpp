@@ -220,6 +220,17 @@ constexpr Flag kFlags[] = {
   {"--kl-divergence", "", "", kPerplexity, "Read that file instead, and compare with it",
    [](O& o, V) { o.perplexity.compare = true; }},
 
+  // hearth quantize
+  {"--allow-requantize", "", "", kQuantize, "Accept weights that are already quantised",
+   [](O& o, V) { o.quantize.requantize = true; }},
+  {"--pure", "", "", kQuantize, "Give every matrix the same format", [](O& o, V) { o.quantize.pure = true; }},
+  {"--output-tensor-type", "FORMAT", "", kQuantize, "The format of the head", [](O& o, V v) { o.quantize.head_type = v; }},
+  {"--token-embedding-type", "FORMAT", "", kQuantize, "The format of the embedding",
+   [](O& o, V v) { o.quantize.embedding_type = v; }},
+  {"--dry-run", "", "", kQuantize, "Print the size and write nothing", [](O& o, V) { o.quantize.dry_run = true; }},
+  {"--imatrix --tensor-type --tensor-type-file --prune-layers --override-kv", "VALUE", "", kQuantize, "", nullptr},
+  {"--keep-split --leave-output-tensor", "", "", kQuantize, "", nullptr},
+
   {"-v --verbose --log-verbose", "", "", kAny, "Log more", [](O& o, V) { o.log_level = LogLevel::debug; }},
   {"--log-disable", "", "", kAny, "Log only errors", [](O& o, V) { o.log_level = LogLevel::error; }},
 

@@ -68,6 +68,13 @@ struct PerplexityOptions {
   bool compare = false;
 };
 
+struct QuantizeOptions {
+  bool requantize = false;
+  bool pure = false;
+  bool dry_run = false;
+  std::string head_type, embedding_type;  // empty: the mix decides
+};
+
 struct Flag;
 
 // A flag to which `hearth bench` was given values to try in turn.
@@ -99,6 +106,7 @@ struct Options {
   BenchOptions bench;
   std::vector<Sweep> sweeps;
   PerplexityOptions perplexity;
+  QuantizeOptions quantize;
 };
 
 // Reads the environment and then `arguments`, which win. Fails on a flag that is unknown, has a bad value, or would
