@@ -75,7 +75,7 @@ fuzz: .env-fuzz/.made
 
 # Compares Hearth's tokens and logits with llama.cpp's on the GGUF file MODEL.
 check-model: build .env-oracle/.made
-	HEARTH_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests $(PYTHON) -m e2e.check_model $(MODEL)
+	HEARTH_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests $(PYTHON) tests/oracle/check_model.py $(MODEL)
 
 gpu-check: .env/.made
 	bench/gpu_bundle.sh
