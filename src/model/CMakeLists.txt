@@ -1,7 +1,1 @@
-hearth_library(model RECURSE USES hearth_device_reference)
-foreach(device cpu cuda)
-  if(TARGET hearth_device_${device})
-    target_link_libraries(hearth_model PUBLIC hearth_device_${device})
-    set_property(SOURCE devices.cpp APPEND PROPERTY COMPILE_DEFINITIONS HEARTH_HAS_${device})
-  endif()
-endforeach()
+hearth_library(model RECURSE USES hearth_device_reference hearth_device_cpu hearth_device_cuda)

@@ -6,7 +6,6 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "device/cpu/cpu_device.h"
-#include "device/reference/reference_device.h"
 
 namespace hearth {
 namespace {
@@ -46,19 +45,13 @@ std::optional<GpuInfo> choose_gpu(const GpuSurvey& survey, const LoadSettings& s
 Hardware find_hardware(const LoadSettings& settings) {
   Hardware hardware;
   const size_t memory = available_memory();
-#ifdef HEARTH_HAS_cpu
   hardware.devices[kHost] = make_cpu_device({.threads = settings.threads, .memory = memory});
-#else
-  hardware.devices[kHost] = make_reference_device();
-#endif
   hardware.budgets[kHost] = {hardware.devices[kHost].get(), memory};
   if (settings.gpu_layers == 0 || (settings.devices && settings.devices->empty())) return hardware;
-#ifdef HEARTH_HAS_cuda
   if (const std::optional<GpuInfo> gpu = choose_gpu(find_gpus(), settings)) {
     hardware.devices[kGpu] = make_cuda_device(*gpu);
     hardware.budgets[kGpu] = {hardware.devices[kGpu].get(), gpu->free_bytes};
   }
-#endif
   return hardware;
 }
 

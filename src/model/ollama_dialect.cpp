@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/error.h"
+
 namespace hearth {
 namespace {
 
@@ -25,6 +27,9 @@ void width_from_tensor(ModelFile& file, std::string_view key, std::string_view n
 }
 
 void translate_gpt_oss(ModelFile& file) {
+  if (file.find("blk.0.ffn_gate_up_exps.weight")) {
+    fail("this gpt-oss file has Ollama's fused experts, whose layout is not supported; use a file made for llama.cpp");
+  }
   Metadata& metadata = file.metadata;
   constexpr std::string_view kPrefix = "gptoss.";
   std::vector<std::string> keys;

@@ -59,17 +59,23 @@ class Planner {
   Plan plan() {
     Choice choice{{}, smallest_context(settings_.fit_context), settings_.step_tokens.value_or(kSmallestStep)};
     choice.placement = place(choice);
-    if (!fits(choice, 0)) choice.context = smallest_context(std::min(settings_.fit_context, kLastResortContext));
-    if (!fits(choice, 0)) refuse(choice);
+    const int last_resort = std::min({settings_.fit_context, kLastResortContext, wanted_context_});
+    host_weights_ = measure({choice.placement, last_resort, std::max(choice.step, kHostStep)}, kHost).weights;
+    if (!fits(choice, 0)) choice.context = smallest_context(last_resort);
+    if (!has_room(kGpu, choice, 0) || !has_room(kHost, choice, 0)) refuse(choice);
+    if (!fits(choice, 0)) host_weights_ = 0;  // the user's context has already taken their room
 
-    widen_step(choice, kHostStep);
+    // Where the user's settings already reach into the margin, a usable step may take some more of it.
+    const size_t margin = settings_.fit_margin;
+    widen_step(choice, kHostStep, fits(choice, margin) ? margin : margin / 4);
     if (choice.placement.gpu_layers > layers_) {
       Choice whole = choice;
       whole.placement.gpu_embeddings = true;
-      if (fits(whole, settings_.fit_margin) || costs_gpu_nothing(choice, whole)) choice = whole;
+      const bool is_free = measure(choice, kGpu).weights == measure(whole, kGpu).weights;  // the head is that table
+      if (has_room(kGpu, whole, is_free ? 0 : margin)) choice = whole;
     }
-    if (choice.placement.gpu_layers > 0) widen_step(choice, kGpuStep);
-    choice.context = std::max(choice.context, largest_context(choice, wanted_context_, settings_.fit_margin));
+    if (choice.placement.gpu_layers > 0) widen_step(choice, kGpuStep, margin);
+    choice.context = std::max(choice.context, largest_context(choice, wanted_context_, margin));
     return {choice.placement, capacity(choice), {measure(choice, kHost), measure(choice, kGpu)}};
   }
 
@@ -103,17 +109,15 @@ class Planner {
     return program.stages.empty() ? Footprint{} : budgets_[side].device->measure(program, capacity(choice));
   }
 
-  bool fits_on(Side side, const Choice& choice, size_t margin) {
+  bool has_room(Side side, const Choice& choice, size_t margin) {
     const size_t needed = measure(choice, side).total();
     return needed == 0 || needed + margin <= budgets_[side].bytes;
   }
 
+  // The CPU leaves weights in the file when RAM is short, which is too high a price for a longer context.
   bool fits(const Choice& choice, size_t margin) {
-    return fits_on(kGpu, choice, margin) && fits_on(kHost, choice, margin);
-  }
-
-  bool costs_gpu_nothing(const Choice& before, const Choice& after) {
-    return measure(after, kGpu).weights <= measure(before, kGpu).weights && fits(after, 0);
+    return has_room(kGpu, choice, margin) && has_room(kHost, choice, margin) &&
+           (choice.placement.gpu_embeddings || measure(choice, kHost).weights >= host_weights_);
   }
 
   // Without -ngl, the GPU takes every layer but its experts, from the head down, and then the experts too.
@@ -132,13 +136,13 @@ class Planner {
     };
     return at_level(largest(1, all + movable_experts, [&](int level) {
       choice.placement = at_level(level);
-      return fits_on(kGpu, choice, settings_.fit_margin);
+      return has_room(kGpu, choice, settings_.fit_margin);
     }));
   }
 
-  void widen_step(Choice& choice, int limit) {
+  void widen_step(Choice& choice, int limit, size_t margin) {
     while (!settings_.step_tokens && choice.step < limit &&
-           fits({choice.placement, choice.context, 2 * choice.step}, settings_.fit_margin)) {
+           fits({choice.placement, choice.context, 2 * choice.step}, margin)) {
       choice.step *= 2;
     }
   }
@@ -153,7 +157,7 @@ class Planner {
   }
 
   [[noreturn]] void refuse(const Choice& choice) {
-    const Side side = fits_on(kGpu, choice, 0) ? kHost : kGpu;
+    const Side side = has_room(kGpu, choice, 0) ? kHost : kGpu;
     const int context = largest_context(choice, choice.context, 0);
     std::string advice =
         context == 0 ? "no context is small enough" : fmt::format("-c {} is the most that fits", context);
@@ -161,7 +165,7 @@ class Planner {
       Choice fewer = choice;
       const int layers = largest(1, choice.placement.gpu_layers, [&](int count) {
         fewer.placement.gpu_layers = count;
-        return fits_on(kGpu, fewer, 0);
+        return has_room(kGpu, fewer, 0);
       });
       advice = fmt::format("-ngl {} is the most that fits this context, and with -ngl {}, {}", layers,
                            choice.placement.gpu_layers, advice);
@@ -175,6 +179,7 @@ class Planner {
   const PerSide<Budget>& budgets_;
   const int layers_;
   const int wanted_context_;
+  size_t host_weights_ = 0;  // bytes that the CPU keeps in RAM beside a short context
   SplitProgram split_;
   std::optional<Placement> split_placement_;
 };

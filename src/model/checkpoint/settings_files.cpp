@@ -26,6 +26,7 @@ const Json& member(const Json& object, const char* key) {
 // Calls `use` on a file's content, and names the file in any error.
 void with_json(const fs::path& path, const std::function<void(const Json&)>& use) {
   const Json json = read_json(path);
+  if (!json.is_object()) fail("{} should hold a JSON object", path.string());
   try {
     use(json);
   } catch (const Json::exception& error) {
