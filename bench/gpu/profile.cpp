@@ -1,6 +1,6 @@
 // Times a model on the first GPU, kernel by kernel, and sweeps the tuning.
 //
-//     gpu_profile [depth=2048] [step=2048] [overlap=1] [tune=BLOCKS,PREFETCH,RELEASE,SPLITS]... MODEL...
+//     gpu_profile [depth=2048] [step=2048] [overlap=1] [prompt=0] [tune=SHARED,AHEAD,RELEASE,ATTENTION,SPLITS]... MODEL...
 //
 // A setting holds for the models after it. A model is a file or random:NAME.
 #include <fmt/format.h>
@@ -21,6 +21,7 @@ struct Settings {
   int depth = 2048;
   int step = 2048;
   bool overlap = true;
+  bool prompt_kernels = false;
   std::vector<Tuning> sweep;
 };
 
@@ -52,7 +53,7 @@ void print_kernels(const std::vector<KernelTime>& times, int tokens) {
     std::string name;
     size_t bytes = 0;
     int count = 0;
-    double total = 0, early = 0, wait = 0, input = 0;
+    double total = 0, early = 0, wait = 0, input = 0, sums = 0;
   };
   std::vector<Row> rows;
   const auto micros = [](uint64_t from, uint64_t to) {
@@ -70,13 +71,14 @@ void print_kernels(const std::vector<KernelTime>& times, int tokens) {
     row->early += micros(trace.started, before);
     row->wait += micros(before, trace.released);
     if (trace.prepared > trace.released) row->input += micros(trace.released, trace.prepared);
+    if (trace.multiplied > trace.prepared) row->sums += micros(trace.prepared, trace.multiplied);
   }
-  fmt::print("  {:<22}{:>8}{:>5}{:>9}{:>7}{:>6}{:>7}{:>7}{:>9}\n", "kernel", "MB", "n", "us", "early", "wait", "input",
+  fmt::print("  {:<22}{:>8}{:>5}{:>9}{:>7}{:>6}{:>7}{:>7}{:>7}{:>9}\n", "kernel", "MB", "n", "us", "early", "wait", "input", "sums",
              tokens == 1 ? "GB/s" : "", "total us");
   for (const Row& row : rows) {
     const auto bytes = static_cast<double>(row.bytes);
-    fmt::print("  {:<22}{:>8.2f}{:>5}{:>9.2f}{:>7.2f}{:>6.2f}{:>7.2f}{:>7.0f}{:>9.0f}\n", row.name, bytes / 1e6,
-               row.count, row.total / row.count, row.early / row.count, row.wait / row.count, row.input / row.count,
+    fmt::print("  {:<22}{:>8.2f}{:>5}{:>9.2f}{:>7.2f}{:>6.2f}{:>7.2f}{:>7.2f}{:>7.0f}{:>9.0f}\n", row.name, bytes / 1e6,
+               row.count, row.total / row.count, row.early / row.count, row.wait / row.count, row.input / row.count, row.sums / row.count,
                tokens == 1 ? bytes * row.count / row.total / 1e3 : 0, row.total);
   }
 }
@@ -99,12 +101,12 @@ class Profiler {
                single / generation_rate(8));
     for (const Tuning& tuning : settings_.sweep) {
       executable_.retune(tuning);
-      fmt::print("  tune={},{},{},{}: {:.1f}\n", tuning.blocks_per_multiprocessor, tuning.prefetch_bytes,
-                 tuning.release_bytes, tuning.max_splits, generation_rate(1));
+      fmt::print("  tune={},{},{},{},{}: {:.1f}\n", tuning.shared_kib, tuning.ahead_kib, tuning.release_kib, tuning.attention_mib, tuning.max_splits, generation_rate(1));
     }
     executable_.retune({.trace = true});
     generation_rate(1);
     print_kernels(executable_.times(PassKind::generated), 1);
+    if (!settings_.prompt_kernels) return;
     prompt_rate();
     print_kernels(executable_.times(PassKind::prompt), settings_.step);
   }
@@ -164,8 +166,9 @@ bool read_setting(const std::string& argument, Settings& settings) {
   }
   if (name == "depth") settings.depth = numbers[0];
   if (name == "step") settings.step = numbers[0];
+  if (name == "prompt") settings.prompt_kernels = numbers[0] != 0;
   if (name == "overlap") settings.overlap = numbers[0] != 0;
-  if (name == "tune") settings.sweep.push_back({numbers[0], numbers.at(1), numbers.at(2), numbers.at(3)});
+  if (name == "tune") settings.sweep.push_back({numbers[0], numbers.at(1), numbers.at(2), numbers.at(3), numbers.at(4)});
   return true;
 }
 

@@ -41,7 +41,7 @@ Value PassBuilder::resolve(Value value) const {
 
 View PassBuilder::view_at(void* data, Shape shape, bool wide, int row, int column) {
   const size_t offset = (static_cast<size_t>(row) * shape.stride + column) * (shape.half ? 2 : 4);
-  const Storage halves = wide ? Storage::f16_interleaved : Storage::f16;
+  const Storage halves = wide ? Storage::wide_f16 : Storage::narrow_f16;
   return {static_cast<uint8_t*>(data) + offset, shape.stride, shape.half ? halves : Storage::f32};
 }
 
@@ -54,6 +54,15 @@ View PassBuilder::view(Value value) {
 View PassBuilder::view_in_prompt(Value value) const {
   return view_at(workspace.buffer({pass.stage, PassKind::prompt}, value.id), shapes_[value.id], true, pass.first_row,
                  value.offset);
+}
+
+void PassBuilder::prefetch_during_attention(const MatrixArgs& matrix) {
+  if (plan_.launches.back().kernel != "merge" || workspace.gpu.compute_capability < 90) return;
+  auto& args = *reinterpret_cast<AttentionArgs*>(plan_.launches.end()[-2].arguments.data());
+  const int64_t bytes = static_cast<int64_t>(matrix.tiles) * matrix.tile_bytes;
+  args.next_weights = matrix.data;
+  args.next_pieces = static_cast<int>(std::min(bytes, int64_t{workspace.tuning.attention_mib} << 20) / kPrefetchPiece);
+  args.next_stride = static_cast<int>(bytes / std::max(1, args.next_pieces) / 128 * 128);
 }
 
 void PassBuilder::end_moment(const std::vector<Value>& written) {

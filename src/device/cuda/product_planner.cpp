@@ -1,6 +1,8 @@
 #include "device/cuda/product_planner.h"
 
+#include <limits>
 #include <numeric>
+#include <utility>
 
 #include "device/cuda/kernels/tiling.h"
 
@@ -8,7 +10,7 @@ namespace hearth::cuda {
 namespace {
 
 const Norm kNoNorm;
-constexpr int kStashLimit = 80 * 1024;
+constexpr int kLeastRingBytes = 32 * 1024;
 
 int norm_width(const Combine& op) {
   const int width = std::max({op.first.norm.width, op.second.norm.width, op.norm.width});
@@ -22,10 +24,15 @@ void check_row_width(int width) {
   }
 }
 
+// What a block of the narrow product takes whole: a tile, or when gathering that tile of every chosen expert.
+int pieces_of(const ProductArgs& product, int used) {
+  return product.matrix.tiles * (product.routing == Routing::spread ? used : 1);
+}
+
 // Blocks for each product, so that the busiest block has as little to read as may be.
 std::vector<int> share_blocks(const std::vector<ProductArgs>& products, int used, int wave) {
   struct Load {
-    int pieces;  // which a block takes whole
+    int pieces;
     size_t piece_bytes;
   };
   std::vector<Load> loads;
@@ -35,7 +42,7 @@ std::vector<int> share_blocks(const std::vector<ProductArgs>& products, int used
     const int units = tiles * ceil_div(product.matrix.columns, kUnitColumns);
     const int most = std::min(kBlockTiles / tiles, kBlockUnits / units);
     if (most == 0) fail("a row of {} weights is too long for the CUDA kernels", tiles * product.matrix.columns);
-    loads.push_back({product.matrix.tiles * (product.routing == Routing::spread ? used : 1),
+    loads.push_back({pieces_of(product, used),
                      static_cast<size_t>(tiles) * product.matrix.tile_bytes});
     blocks.push_back(ceil_div(loads.back().pieces, most));
   }
@@ -236,50 +243,61 @@ void ProductPlanner::launch_wide() {
   builder_.emit("wide product", 0, {batches, blocks, 1}, kWideSharedBytes, args).weight_bytes = bytes;
 }
 
-// Places a single token's input, and the constants of its row as far as two kernels still fit on a multiprocessor.
-int ProductPlanner::lay_out_shared(NarrowProduct& work, int used) const {
+// Shared memory holds a single token's input, then the ring, whose end holds the constants of the input's row at first.
+int ProductPlanner::lay_out_shared(NarrowProduct& work, int variant, int used) const {
+  const Tuning& tuning = builder_.workspace.tuning;
+  const GpuInfo& gpu = builder_.workspace.gpu;
+  const int unit_bytes = work.product.matrix.unit_bytes, ranks = work.product.routing == Routing::gather ? used : 1;
   RowArgs& row = work.input;
-  work.input_offset = partials_end(1);
-  int end =
-      work.input_offset + (work.product.routing == Routing::gather ? used : 1) * round_up(row.width, kUnitColumns) * 2;
-  const int limit = std::min(kStashLimit, static_cast<int>(builder_.workspace.gpu.shared_memory / 2));
-  const auto stash = [&](bool wanted, int& offset) {
-    if (!wanted || end + 4 * row.width > limit) return;
-    offset = end;
-    end += 4 * row.width;
-  };
+  work.input_offset = partials_end(variant);
+  work.ring_offset = work.input_offset + (variant == 1 ? ranks * round_up(row.width, kUnitColumns) * 2 : 0);
+  work.release_units = std::max(1, tuning.release_kib * 1024 / unit_bytes);
+  if (gpu.compute_capability < 90) return work.ring_offset;
+
+  const int most = static_cast<int>(gpu.shared_memory);
+  const int budget = std::min(tuning.shared_kib * 1024, most / 2 - 1024) + (variant == 1 ? 0 : work.ring_offset / 2);
+  const int units = (work.pieces + (work.longer_blocks > 0 ? 1 : 0)) * ranks * ceil_div(row.width, kUnitColumns);
+  const int room = std::max(budget - work.ring_offset, std::min(kLeastRingBytes, most - work.ring_offset));
+  work.slots = std::clamp(room / unit_bytes, 1, units);
+
+  std::vector<int*> stashes;
   for (NormArgs* norm : {&row.norm, &row.branch_norm, &row.first.norm, &row.second.norm}) {
-    stash(norm->weight != nullptr, norm->stash);
+    if (norm->weight != nullptr) stashes.push_back(&norm->stash);
   }
-  stash(row.base.data != nullptr && !builder_.just_written(combine_->base), row.base_stash);
-  return end;
+  if (row.base.data != nullptr && !builder_.just_written(combine_->base)) stashes.push_back(&row.base_stash);
+  stashes.resize(std::min<size_t>(stashes.size(), room / (4 * row.width)));
+  work.early_slots = std::min(work.slots, (room - static_cast<int>(stashes.size()) * 4 * row.width) / unit_bytes);
+  work.prefetch_units = std::max(0, tuning.ahead_kib * 1024 / unit_bytes - work.early_slots);
+  int end = work.ring_offset + work.early_slots * unit_bytes;
+  for (int* stash : stashes) *stash = std::exchange(end, end + 4 * row.width);
+  return std::max(end, work.ring_offset + work.slots * unit_bytes);
 }
 
 // Several tokens share the dense products' weights, but each has experts of its own. Either way a product is cut
 // into the same blocks as for a single token.
 void ProductPlanner::launch_narrow() {
-  const Tuning& tuning = builder_.workspace.tuning;
   const int rows = builder_.pass.rows;
   const RouteArgs route = route_args();
   std::vector<ProductArgs> products;
   for (const Entry& entry : group_) products.push_back(entry.product);
-  const std::vector<int> blocks =
-      share_blocks(products, route.used, builder_.workspace.gpu.multiprocessors * tuning.blocks_per_multiprocessor);
+  const std::vector<int> blocks = share_blocks(products, route.used, builder_.workspace.gpu.multiprocessors);
+  if (rows == 1) builder_.prefetch_during_attention(products[0].matrix);
 
   for (const int variant : {kNarrowRows, 1}) {
-    NarrowArgs args{nullptr, 0, rows, tuning.prefetch_bytes, tuning.release_bytes, route};
-    int total = 0, shared_bytes = partials_end(variant);
+    NarrowArgs args{nullptr, 0, rows, route};
+    std::ranges::fill(args.ends, std::numeric_limits<int>::max());
+    int total = 0, shared_bytes = 0;
     size_t bytes = 0;
     for (size_t i = 0; i < group_.size(); ++i) {
       if ((variant == 1) != (rows == 1 || products[i].routing != Routing::none)) continue;
-      NarrowProduct& work = args.products[args.count++] = {products[i], group_[i].row, total, blocks[i]};
-      if (variant == 1) shared_bytes = std::max(shared_bytes, lay_out_shared(work, route.used));
-      total += blocks[i];
+      const int pieces = pieces_of(products[i], route.used);
+      NarrowProduct& work = args.products[args.count] = {products[i], group_[i].row, total, pieces / blocks[i], pieces % blocks[i]};
+      shared_bytes = std::max(shared_bytes, lay_out_shared(work, variant, route.used));
+      args.ends[args.count++] = total += blocks[i];
       bytes += bytes_read(products[i], route.used);
     }
     if (total == 0) continue;
-    builder_.emit("narrow product", variant, {total, variant == 1 ? rows : 1, 1}, shared_bytes, args).weight_bytes =
-        bytes;
+    builder_.emit("narrow product", variant, {total, variant == 1 ? rows : 1, 1}, shared_bytes, args).weight_bytes = bytes;
   }
 }
 

@@ -22,6 +22,17 @@ TEST_P(EachFamily, MatchesTheReference) {
                         0.01);
 }
 
+// A real card runs the paths that it was compiled for.
+TEST_P(EachFamily, MatchesTheReferenceWithinTheLimitsOfOtherCards) {
+  if (!emulated()) GTEST_SKIP();
+  for (const auto& [capability, shared_kib] : {std::pair{75, 64}, {120, 99}}) {
+    gpu.compute_capability = capability;
+    gpu.shared_memory = size_t{1024} * shared_kib;
+    expect_like_reference(*load(program, kTestCapacity), program,
+                          {make_span(0, 0, 1, Role::prompt, 1), make_span(0, 1, 2, Role::generated, 2)}, 0.01);
+  }
+}
+
 TEST_P(EachFamily, GivesTheSameBitsAloneAndInACrowd) {
   const auto executable = load(program, kTestCapacity);
   const auto first = run_step(*executable, {{make_span(0, 0, 1, Role::generated, 1)}})[0].logits;

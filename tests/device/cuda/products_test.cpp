@@ -39,6 +39,19 @@ TEST_P(EachFormat, MultipliesLikeTheReference) {
   expect_like_reference(*load(program, kTestCapacity), program, every_role(emulated() ? 9 : 150), kTolerance);
 }
 
+// The kernels for one token and for several differ, and tensor cores truncate: so try small inputs too.
+TEST_P(EachFormat, GivesTheSameBitsAloneAndInACrowd) {
+  for (const float size : {1e-4F, 1.0F, 3000.0F}) {
+    ProgramBuilder builder;
+    const Value in = builder.noise(columns()), out = builder.value(64);
+    const Norm scale{columns(), 0, std::vector(columns(), size)};
+    builder.add(Linear{in, scale, {{.main = {random_tensor("w", GetParam().type, columns(), 64)}, .out = out}}});
+    const auto executable = load(builder.finish(out), kTestCapacity);
+    EXPECT_EQ(run_step(*executable, {{make_span(0, 12, 1, Role::generated, 1)}})[0].logits,
+              run_step(*executable, {{make_span(0, 0, 13, Role::generated, 1)}})[0].logits);
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(Cuda, EachFormat, testing::ValuesIn(weight_types().begin(), weight_types().end()),
                          [](const auto& each) { return std::string(each.param.name); });
 

@@ -15,14 +15,12 @@ struct Trace {
   uint64_t started;
   uint64_t released;  // the kernel before it has finished
   uint64_t prepared;  // its input is ready
+  uint64_t multiplied;
   uint64_t finished;
 };
 
-enum class Storage : uint8_t {
-  f32,
-  f16,
-  f16_interleaved,  // each run of 32 columns in the order of interleave(), as the wide product reads it
-};
+// Halves are stored for a product to read, so each run of 32 columns is in the order that it wants: see half_column().
+enum class Storage : uint8_t { f32, narrow_f16, wide_f16 };
 
 struct View {
   void* data;  // null: absent
@@ -170,22 +168,28 @@ constexpr int kBlockTiles = 32;
 struct NarrowProduct {
   ProductArgs product;
   RowArgs input;
-  int first_block, blocks;
-  int input_offset;  // in shared memory, in bytes
+  int first_block;
+  int pieces, longer_blocks;  // tiles of each block, or when gathering tiles of all ranks; the first have one more
+  int input_offset, ring_offset;  // in shared memory, in bytes
+  int slots;                      // units in the ring
+  int early_slots;                // the others hold the input's stash at first
+  int prefetch_units;             // asked of the L2 cache at the start, after those of the early slots
+  int release_units;              // the next kernel may start once so few are left to multiply
 };
 
-// Where in shared memory the narrow product keeps the chosen experts and its partial sums.
+// What the narrow product keeps at the start of shared memory.
 constexpr int kRouteOffset = kRowScratchBytes;
-constexpr int kPartialsOffset = kRouteOffset + 256;
+constexpr int kSignalsOffset = kRouteOffset + 256;
+constexpr int kAddressesOffset = kSignalsOffset + 8 * kBlockUnits;
+constexpr int kPartialsOffset = kAddressesOffset + 4 * kBlockUnits;
 constexpr int partials_end(int rows) { return kPartialsOffset + (kBlockTiles + kNarrowWarps) * 16 * rows * 4; }
 
 struct NarrowArgs {
   Trace* trace;
   int count;
   int rows;
-  int prefetch_bytes;  // how far each warp asks the L2 cache to run ahead
-  int release_bytes;   // a warp lets the next kernel start once it has this much left to read
   RouteArgs route;
+  int ends[kMaxProducts];  // of each product's blocks
   NarrowProduct products[kMaxProducts];
 };
 
@@ -239,6 +243,7 @@ struct WideArgs {
 
 constexpr int kAttentionThreads = 256;
 constexpr int kMaxSplits = 64;
+constexpr int kPrefetchPiece = 4096;
 constexpr int kFlashRows = 128;
 constexpr int kFlashColumns = 256;  // of a head's output, in one block
 
@@ -263,6 +268,8 @@ struct AttentionArgs {
   bool settled;     // the kernel before this one does not write the cache
   float* partials;  // [row][head][split][padded_size]
   float* totals;    // [row][head][split]: largest score, sum of weights
+  const uint8_t* next_weights;  // of which the L2 cache fetches one piece in each `next_stride` bytes
+  int next_pieces, next_stride;
   // Prompts
   uint16_t* queries;  // [row][head][padded_size]
 };

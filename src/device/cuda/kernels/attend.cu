@@ -44,6 +44,16 @@ struct PageSlice {
   }
 };
 
+// Memory has little else to do until the output's product starts.
+HEARTH_DEVICE void prefetch_next_weights(const AttentionArgs& args, int active_splits) {
+  if (args.next_pieces == 0 || !is_elected()) return;
+  const int warps = 8 * active_splits * args.kv_heads;
+#pragma unroll 1
+  for (int i = (block_y() * active_splits + block_x()) * 8 + warp_index(); i < args.next_pieces; i += warps) {
+    prefetch(args.next_weights + static_cast<int64_t>(i) * args.next_stride, kPrefetchPiece);
+  }
+}
+
 // Grid: (splits, KV heads times runs of 16 queries, rows).
 template <int Size>
 struct Attend {
@@ -62,7 +72,7 @@ struct Attend {
       return page_of<Size>(args, page_id(args, row, lesser(index, range.last)), kv_head);
     };
     const auto ask_for = [&](int index, const uint16_t* data) {
-      if (index <= range.last && lane_index() == 0) prefetch(data + warp_index() * (kPageBytes / 16), kPageBytes / 8);
+      if (index <= range.last && is_elected()) prefetch(data + warp_index() * (kPageBytes / 16), kPageBytes / 8);
     };
 
     const uint16_t* current = address(page);
@@ -94,6 +104,7 @@ struct Attend {
     }
     sync_block();
     stamp(args.trace, &Trace::prepared);
+    prefetch_next_weights(args, lesser(args.splits, range.last - range.first + 1));
 
     RunningSoftmax softmax;
     Floats sums[Size / 64] = {};
@@ -166,7 +177,8 @@ struct Merge {
     const bool stores = thread_index() < 64 && dimension < args.head_size;
     const float gate = stores ? output_gate(args, row, head, dimension) : 0;
     if (args.sinks != nullptr && thread_index() == 0) prefetch(args.sinks + head / 4 * 4, 16);
-    await_inputs_and_release(args.trace);
+    let_next_kernel_start();  // the planner counts the two kernels of attention as one
+    await_inputs(args.trace);
 
     Floats partials[kMaxSplits / 16];
     Pack<float, 2> totals[kMaxSplits / 16];

@@ -11,6 +11,9 @@ constexpr int kBlockHalves = 64 * 64;
 constexpr float kLog2e = 1.44269504F;
 constexpr float kNoScore = -1e30F;  // finite, so that a page of masked keys changes nothing
 
+// From a key to its column, and back.
+HEARTH_DEVICE int interleave(int key) { return (key & ~30) | (key >> 2 & 6) | (key << 2 & 24); }
+
 HEARTH_DEVICE int block_index(int column, int along) {
   return column / 8 * 512 + along / 32 * 256 + column % 8 * 32 + along % 32;
 }

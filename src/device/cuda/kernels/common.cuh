@@ -86,9 +86,6 @@ HEARTH_DEVICE uint32_t ordered_bits(float x) {
   return bits >> 31 != 0 ? ~bits : bits | 0x80000000U;
 }
 
-// A lane feeds eight neighbouring columns to two mma, which number them otherwise. Its own inverse.
-HEARTH_DEVICE int interleave(int column) { return (column & ~30) | (column >> 2 & 6) | (column << 2 & 24); }
-
 // Stored halves are never infinite, so that a weight of zero always gives zero.
 HEARTH_DEVICE float saturate(float x) { return fminf(fmaxf(x, -65504.0F), 65504.0F); }
 HEARTH_DEVICE uint16_t to_half(float x) { return float_to_f16(saturate(x)); }
@@ -99,8 +96,11 @@ HEARTH_DEVICE T* row_of(const View& view, int row) {
   return static_cast<T*>(view.data) + static_cast<int64_t>(row) * view.stride;
 }
 
+// Lane t holds the weights of columns 16 s + 4 t + 2 o + e for step s of a group (see tiling.h). The narrow product
+// loads a lane's eight inputs at once, as (t, s, o, e); the wide one has the hardware load them, as (s, o, t, e).
+HEARTH_DEVICE int narrow_column(int column) { return (column & ~28) | (column >> 2 & 4) | (column << 1 & 24); }
 HEARTH_DEVICE int half_column(const View& view, int column) {
-  return view.storage == Storage::f16_interleaved ? interleave(column) : column;
+  return view.storage == Storage::narrow_f16 ? narrow_column(column) : (column & ~14) | (column >> 1 & 6) | (column << 2 & 8);
 }
 
 HEARTH_DEVICE float load(const View& view, int row, int column) {

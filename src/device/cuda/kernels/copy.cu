@@ -44,7 +44,7 @@ struct Read {
     for (int64_t at = block_x() * 512 * 64 + thread_index() * 16; at + 3 * 8192 < args.bytes; at += stride) {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const Words<4> words = load_weights<4, true>(args.data + at + i * 8192);
+        const Words<4> words = load_constant<4>(args.data + at + i * 8192);
         bits |= words[0] ^ words[1] ^ words[2] ^ words[3];
       }
     }

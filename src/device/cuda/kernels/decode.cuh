@@ -14,97 +14,122 @@ struct Operands {
   Words<4> step[2];
 };
 
+// For rows (g, g + 8).
+struct Factors {
+  Halves scale, offset;
+};
+
+struct PlainLoads {
+  template <int N>
+  static HEARTH_DEVICE Words<N> load(const uint8_t* address) {
+    return *reinterpret_cast<const Words<N>*>(address);
+  }
+};
+
+struct OrderedLoads {
+  template <int N>
+  static HEARTH_DEVICE Words<N> load(const uint8_t* address) {
+    return load_constant<N>(address);
+  }
+};
+
 HEARTH_DEVICE constexpr Halves twice(uint32_t half) { return half << 16 | half; }
 
 // The f16 1024 and 64, whose bits 0 and 4 are worth one.
 constexpr uint32_t kUnitAtBit0 = 0x6400;
 constexpr uint32_t kUnitAtBit4 = 0x5400;
 
-// Bytes 2 * pair and the next, less `zero`.
+// Bytes 2 * pair and the next, each under the high byte of `bias`.
+HEARTH_DEVICE Halves spread_bytes(uint32_t bytes, int pair, uint32_t bias) {
+  return permute_bytes(bytes, bias, pair == 0 ? 0x5150 : 0x5352);
+}
+
 HEARTH_DEVICE Halves bytes_to_halves(uint32_t bytes, int pair, int zero) {
-  return halves_sub(permute_bytes(bytes, 0x64646464, pair == 0 ? 0x4140 : 0x4342), twice(kUnitAtBit0 + zero));
+  return halves_sub(spread_bytes(bytes, pair, kUnitAtBit0), twice(kUnitAtBit0 + zero));
 }
 
 HEARTH_DEVICE uint32_t shift_down(uint32_t word, int bits) { return bits >= 0 ? word >> bits : word << -bits; }
 
-// A plane of `Bits` bits has as many words for each lane, in runs of at most four.
-template <int Bits, bool Once>
-HEARTH_DEVICE void load_plane(const uint8_t* plane, uint32_t* words) {
-  constexpr int kRun = Bits < 4 ? Bits : 4;
-#pragma unroll
-  for (int run = 0; run < Bits / kRun; ++run) {
-    const Words<kRun> loaded = load_weights<kRun, Once>(plane + (run * 32 + lane_index()) * kRun * 4);
-#pragma unroll
-    for (int i = 0; i < kRun; ++i) words[run * kRun + i] = loaded[i];
-  }
-}
-
-template <class L, bool Once, bool Grid = L::kGrid>
+template <class L, class Loads, bool Grid = L::kGrid>
 struct Decoder {
   using T = Tiling<L>;
+  static constexpr bool kFloatCodes = L::kType == WeightType::MXFP4;
+  static constexpr bool kByteCodes = L::kBits == 8 || (L::kLookup && !kFloatCodes);
+  // Whether codes() and factors() exist, for sums that are scaled afterwards.
+  static constexpr bool kScalesLater = T::kScales != Scales::none;
 
   struct Head {
-    Words<4> scales, more;
+    Words<T::kFactors> block;
+  };
+  struct ChunkScales {
+    Words<T::kScaleWords == 0 ? 1 : T::kScaleWords> words;
+    uint32_t nibbles;
   };
   struct Chunk {
     uint32_t low[T::kLowBits];
     uint32_t high[T::kHighBits + 1];
-    Words<T::kChunkScaleWords == 0 ? 1 : T::kChunkScaleWords> scales;
-  };
-  // For rows (g, g + 8).
-  struct Factors {
-    Halves scale, offset;
+    ChunkScales scales;
   };
 
   static HEARTH_DEVICE Head load_head(const uint8_t* unit) {
-    Head head{};
-    if constexpr (T::kScales == Scales::six_bits) {
-      head.scales = load_weights<4, Once>(unit + quad_index() * 16);
-      head.more = load_weights<4, Once>(unit + 128 + quad_index() * 16);
-    } else if constexpr (T::kScales == Scales::bytes) {
-      head.scales = load_weights<4, Once>(unit + (L::kGroup == 16 ? lane_index() / 2 : quad_index()) * 16);
-      const auto block = load_weights<T::kFactors, Once>(unit + T::kGroupScaleBytes + quad_index() * 4 * T::kFactors);
-      head.more[0] = block[0];
-      head.more[1] = block[T::kFactors - 1];
+    if constexpr (!T::kInHead) return {};
+    return {Loads::template load<T::kFactors>(unit + T::kGroupScaleBytes + quad_index() * 4 * T::kFactors)};
+  }
+
+  static HEARTH_DEVICE ChunkScales load_scales(const uint8_t* unit, int chunk) {
+    ChunkScales scales{};
+    if constexpr (T::kScaleWords > 0) {
+      const int start = T::kInHead ? chunk * 32 * T::kScaleWords : chunk * T::kChunkBytes + 128 * L::kBits;
+      scales.words = Loads::template load<T::kScaleWords>(unit + start + quad_index() * 4 * T::kScaleWords);
     }
-    return head;
+    if constexpr (T::kScales == Scales::six_bits) {
+      scales.nibbles = reinterpret_cast<const uint16_t*>(unit + 128)[8 * chunk + quad_index()];
+    }
+    return scales;
+  }
+
+  // A plane of `Bits` bits has as many words for each lane, in runs of at most four.
+  template <int Bits>
+  static HEARTH_DEVICE void load_plane(const uint8_t* plane, uint32_t* words) {
+    constexpr int kRun = Bits < 4 ? Bits : 4;
+#pragma unroll
+    for (int run = 0; run < Bits / kRun; ++run) {
+      const Words<kRun> loaded = Loads::template load<kRun>(plane + (run * 32 + lane_index()) * kRun * 4);
+#pragma unroll
+      for (int i = 0; i < kRun; ++i) words[run * kRun + i] = loaded[i];
+    }
   }
 
   static HEARTH_DEVICE Chunk load_chunk(const uint8_t* unit, int index) {
     const uint8_t* bytes = unit + T::kHeadBytes + index * T::kChunkBytes;
     Chunk chunk{};
-    load_plane<T::kLowBits, Once>(bytes, chunk.low);
-    if constexpr (T::kHighBits > 0) load_plane<T::kHighBits, Once>(bytes + 128 * T::kLowBits, chunk.high);
-    if constexpr (T::kChunkScaleWords > 0) {
-      chunk.scales =
-          load_weights<T::kChunkScaleWords, Once>(bytes + 128 * L::kBits + quad_index() * 4 * T::kChunkScaleWords);
-    }
+    load_plane<T::kLowBits>(bytes, chunk.low);
+    if constexpr (T::kHighBits > 0) load_plane<T::kHighBits>(bytes + 128 * T::kLowBits, chunk.high);
+    chunk.scales = load_scales(unit, index);
     return chunk;
   }
 
-  // Words 1 to 3 hold two scales each in bits 0 to 11; their top nibbles make up the last two.
-  static HEARTH_DEVICE Halves six_bit_factor(const Words<4>& words, int group) {
-    const Halves biased = group < 6 ? mask_or(words[1 + group / 2] >> (group % 2 * 6), twice(63), twice(kUnitAtBit0))
-                                    : mask_or(words[3] >> (2 * group - 4), twice(48),
-                                              mask_or(words[group - 5] >> 12, twice(15), twice(kUnitAtBit0)));
-    return halves_mul(halves_sub(biased, twice(kUnitAtBit0)), words[0]);
-  }
-
-  static HEARTH_DEVICE Factors factors(const Head& head, const Chunk& chunk, int group) {
-    if constexpr (T::kScales == Scales::six_bits) {
-      return {six_bit_factor(head.scales, group), six_bit_factor(head.more, group)};
-    } else if constexpr (T::kScales == Scales::bytes && L::kHasOffset) {
-      const uint32_t word = head.scales[group / 2];
-      return {halves_mul(bytes_to_halves(word & 0x0F0F0F0F, group % 2, 0), head.more[0]),
-              halves_mul(bytes_to_halves(word >> 4 & 0x0F0F0F0F, group % 2, 0), head.more[1])};
-    } else if constexpr (T::kScales == Scales::bytes) {
-      return {halves_mul(bytes_to_halves(head.scales[group / 2], group % 2, 128), head.more[0]), 0};
-    } else if constexpr (T::kScales == Scales::exponents) {
-      return {permute_bytes(chunk.scales[0], 0, group % 2 == 0 ? 0x1404 : 0x3424), 0};
+  // `group` is 0 or 1, in its chunk.
+  static HEARTH_DEVICE Factors factors(const Head& head, const ChunkScales& scales, int group, int step) {
+    if constexpr (T::kScales == Scales::exponents) {
+      return {permute_bytes(scales.words[0], 0, group == 0 ? 0x1404 : 0x3424), 0};
+    } else if constexpr (T::kScales == Scales::halves) {
+      return {scales.words[group], L::kHasOffset ? scales.words[T::kScaleWords - 2 + group] : 0};
     } else {
-      return {chunk.scales[group % 2], L::kHasOffset ? chunk.scales[T::kChunkScaleWords - 2 + group % 2] : 0};
+      const int pair = T::kGroup == 16 ? step : group;
+      const uint32_t word = scales.words[T::kGroup == 16 ? group : 0];
+      if constexpr (!L::kHasOffset) return {halves_mul(bytes_to_halves(word, pair, 128), head.block[0]), 0};
+      constexpr bool kSixBits = T::kScales == Scales::six_bits;
+      const uint32_t offsets =
+          kSixBits ? mask_or(word >> 2, 0x30303030, (scales.nibbles | scales.nibbles << 12) & 0x0F0F0F0F) : word >> 4 & 0x0F0F0F0F;
+      return {halves_mul(bytes_to_halves(word & (kSixBits ? 0x3F3F3F3F : 0x0F0F0F0F), pair, 0), head.block[0]),
+              halves_mul(bytes_to_halves(offsets, pair, 0), head.block[T::kFactors - 1])};
     }
   }
+
+  // The bit of an f16 at which a step's codes start, and the code of zero.
+  static HEARTH_DEVICE constexpr int code_bit(int step) { return kFloatCodes ? 9 : kByteCodes ? 0 : 4 * step; }
+  static HEARTH_DEVICE constexpr int zero_code() { return kFloatCodes ? 0 : kByteCodes ? 128 : L::kZero; }
 
   // Four values of the lookup table, each plus 128.
   static HEARTH_DEVICE constexpr uint32_t table_word(int first) {
@@ -113,78 +138,106 @@ struct Decoder {
     return word;
   }
 
-  // The exact integers of one pair of a duo.
-  static HEARTH_DEVICE Halves integers(const Chunk& chunk, int duo, int pair) {
+  // One pair of a duo, in the low bits of two f16 whose other bits are those of `bias`.
+  static HEARTH_DEVICE Halves code_pair(const Chunk& chunk, int duo, int step, uint32_t bias) {
     if constexpr (L::kBits == 8) {
-      return bytes_to_halves(chunk.low[duo], pair, L::kZero);
+      return spread_bytes(chunk.low[duo], step, bias);
+    } else if constexpr (kFloatCodes) {
+      const int pair = duo % 2 * 2 + step;
+      const uint32_t word = chunk.low[duo / 2];
+      return (shift_down(word, fp4_magnitude_bit(pair) - 9) & twice(0x0E00)) | (word << (15 - fp4_sign_bit(pair)) & twice(0x8000));
     } else if constexpr (L::kLookup) {
       constexpr uint32_t k0 = table_word(0), k4 = table_word(4), k8 = table_word(8), k12 = table_word(12);
       const uint32_t word = chunk.low[duo / 2];
       const uint32_t index = (word & 0x77777777) >> (duo % 2 * 16);
       const uint32_t side = mask_or(word >> 1, 0x44444444, 0x32103210) >> (duo % 2 * 16);
-      return bytes_to_halves(permute_bytes(permute_bytes(k0, k4, index), permute_bytes(k8, k12, index), side), pair,
-                             128);
+      return spread_bytes(permute_bytes(permute_bytes(k0, k4, index), permute_bytes(k8, k12, index), side), step, bias);
     } else {
-      const uint32_t unit = pair == 0 ? kUnitAtBit0 : kUnitAtBit4;
       constexpr int kLowDuos = 8 / T::kLowBits;
-      Halves biased = mask_or(chunk.low[duo / kLowDuos] >> duo_bit(T::kLowBits, duo % kLowDuos),
-                              twice((1 << T::kLowBits) - 1) << (4 * pair), twice(unit));
-      if constexpr (T::kHighBits > 0) {
+      const Halves low = mask_or(chunk.low[duo / kLowDuos] >> duo_bit(T::kLowBits, duo % kLowDuos),
+                                 twice((1 << T::kLowBits) - 1) << (4 * step), twice(bias));
+      if constexpr (T::kHighBits == 0) {
+        return low;
+      } else {
         constexpr int kHighDuos = 8 / T::kHighBits;
-        biased = mask_or(shift_down(chunk.high[duo / kHighDuos], duo_bit(T::kHighBits, duo % kHighDuos) - T::kLowBits),
-                         twice((1 << T::kHighBits) - 1) << (T::kLowBits + 4 * pair), biased);
+        return mask_or(shift_down(chunk.high[duo / kHighDuos], duo_bit(T::kHighBits, duo % kHighDuos) - T::kLowBits),
+                       twice((1 << T::kHighBits) - 1) << (T::kLowBits + 4 * step), low);
       }
-      return halves_sub(biased, twice(unit + (L::kZero << (4 * pair))));
     }
   }
 
-  // `group` counts through the unit.
-  static HEARTH_DEVICE Operands decode(const Head& head, const Chunk& chunk, int group, const void* /*grid*/) {
+  // A group's codes as they are, which makes them tiny f16: each is its code times 2^(code_bit - 24).
+  static HEARTH_DEVICE Operands codes(const Chunk& chunk, int group) {
+    Operands a;
+#pragma unroll
+    for (int i = 0; i < 8; ++i) a.step[i % 2][i / 2 % 2 * 2 + i / 4] = code_pair(chunk, 4 * group + i / 2, i % 2, 0);
+    return a;
+  }
+
+  // A group's weights, rounded to f16.
+  static HEARTH_DEVICE Operands weights(const Head& head, const Chunk& chunk, int group, const void* /*grid*/) {
     Operands a;
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
-      const int half = i / 4, step = i / 2 % 2, pair = i % 2;
-      Halves& weights = a.step[step][2 * pair + half];
-      if constexpr (T::kScales == Scales::none) {
-        weights = chunk.low[group % 2 * 8 + i];
+      if constexpr (!kScalesLater) {
+        a.step[i / 4][i % 4] = chunk.low[8 * group + i];
       } else {
-        const Factors by = factors(head, chunk, group);
-        const Halves exact = integers(chunk, group % 2 * 4 + i / 2, pair);
-        weights = L::kHasOffset ? halves_fma(exact, repeat_half(by.scale, half), repeat_half(by.offset, half))
-                                : halves_mul(exact, repeat_half(by.scale, half));
+        const int half = i / 4, step = i % 2;
+        const uint32_t bias = code_bit(step) == 4 ? kUnitAtBit4 : kUnitAtBit0;
+        const Halves pair = code_pair(chunk, 4 * group + i / 2, step, bias);
+        const Halves exact = kFloatCodes ? halves_mul(pair, twice(0x7800))  // 2^15
+                                         : halves_sub(pair, twice(bias + (zero_code() << code_bit(step))));
+        const Factors by = factors(head, chunk.scales, group, step);
+        a.step[step][i / 2 % 2 * 2 + half] = L::kHasOffset
+                                                 ? halves_fma(exact, repeat_half(by.scale, half), repeat_half(by.offset, half))
+                                                 : halves_mul(exact, repeat_half(by.scale, half));
       }
     }
     return a;
   }
 };
 
-template <class L, bool Once>
-struct Decoder<L, Once, true> {
+template <class L, class Loads>
+struct Decoder<L, Loads, true> {
+  static constexpr bool kScalesLater = false;
+
   struct Head {
     const uint8_t* block;  // of row g
     float scale[2];
   };
-  struct Chunk {};
+  struct Chunk {
+    int index;
+  };
+
+  static HEARTH_DEVICE const uint8_t* even(const uint8_t* address) {
+    return static_cast<const uint8_t*>(__builtin_assume_aligned(address, 2));
+  }
 
   static HEARTH_DEVICE Head load_head(const uint8_t* unit) {
-    const auto* block = static_cast<const uint8_t*>(__builtin_assume_aligned(unit + quad_index() * L::kBytes, 2));
+    const uint8_t* block = even(unit + quad_index() * L::kBytes);
     return {block, {L::scale(block), L::scale(block + 8 * L::kBytes)}};
   }
 
-  static HEARTH_DEVICE Chunk load_chunk(const uint8_t* /*unit*/, int /*index*/) { return {}; }
+  static HEARTH_DEVICE Chunk load_chunk(const uint8_t* /*unit*/, int index) { return {index}; }
 
-  static HEARTH_DEVICE Operands decode(const Head& head, const Chunk& /*chunk*/, int group, const void* grid) {
+  // Each lane looks up eight weights and swaps four with its neighbour.
+  static HEARTH_DEVICE Operands weights(const Head& head, const Chunk& chunk, int group, const void* grid) {
     Operands a;
-    const int octet = 4 * group + index_in_quad();
+    const int first = 8 * chunk.index + 4 * group;
+    const bool odd = index_in_quad() % 2 == 1;
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const auto* block = static_cast<const uint8_t*>(__builtin_assume_aligned(head.block + half * 8 * L::kBytes, 2));
-      const float scale = head.scale[half] * static_cast<float>(L::group_scale(block, octet * 8 / L::kGroup));
-      const uint64_t biased = L::octet(block, octet, grid) ^ 0x8080808080808080;
+      const uint8_t* block = even(head.block + half * 8 * L::kBytes);
+      const uint64_t octet = L::octet(block, first + (odd ? 2 : 0) + index_in_quad() / 2, grid) ^ 0x8080808080808080;
+      const auto low = static_cast<uint32_t>(octet), high = static_cast<uint32_t>(octet >> 32);
+      const uint32_t swapped = shuffle_xor(odd ? low : high, 1);
+      const uint32_t bytes[2] = {odd ? swapped : low, odd ? high : swapped};
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const Halves exact = bytes_to_halves(static_cast<uint32_t>(biased >> (i / 2 * 32)), i % 2, 128);
-        a.step[i / 2][i % 2 * 2 + half] = halves_mul(exact, pack_halves(scale, scale));
+        const int step = i / 2;
+        const int index = L::kGroup == 16 ? first / 2 + step : first / 4;
+        const float scale = head.scale[half] * static_cast<float>(L::group_scale(block, index));
+        a.step[step][i % 2 * 2 + half] = halves_mul(bytes_to_halves(bytes[step], i % 2, 128), pack_halves(scale, scale));
       }
     }
     return a;

@@ -1,32 +1,44 @@
 // Matrix products for 1 to 16 tokens, bound by reading the weights.
 //
-// A block takes whole tiles of one product and deals their units out to its warps in equal runs. How sums are cut
+// A block takes whole tiles of one product and deals their units out to its warps in even runs. How sums are cut
 // depends on the matrix and the card only, so a token gets the same result alone and in company.
-#include "device/cuda/kernels/decode.cuh"
+//
+// Unit i of warp w has turn 16 i + w. Where there are bulk copies, turns pass through a ring in shared memory, which
+// fills while the kernel before still runs: the warp that is done with a slot starts the copy of its next turn.
+#include "device/cuda/kernels/narrow_sums.cuh"
 #include "device/cuda/kernels/product_parts.cuh"
 #include "device/cuda/kernels/row.cuh"
 
 namespace hearth::cuda {
 namespace {
 
+// Exact below 2^22, and a quarter of the instructions of a division of integers.
+HEARTH_DEVICE int divide(int a, int b) {
+  return static_cast<int>(fast_divide(static_cast<float>(a) + 0.5F, static_cast<float>(b)));
+}
+
 // With experts, each (tile, rank) counts as a tile: rank by rank when spreading, tile by tile when gathering.
 struct Share {
   int ranks;
   int first_tile, tiles;
   int tile_units;
-  int warp_units;
+  int units;
+
+  HEARTH_DEVICE int first_unit(int warp) const { return warp * (units / kNarrowWarps) + lesser(warp, units % kNarrowWarps); }
+  HEARTH_DEVICE int warp_of(int unit) const {
+    const int each = units / kNarrowWarps, longer = units % kNarrowWarps;
+    return unit < longer * (each + 1) ? divide(unit, each + 1) : divide(unit - longer, each);
+  }
 };
 
 HEARTH_DEVICE Share share_of(const NarrowProduct& work, int used) {
   const ProductArgs& product = work.product;
   const int ranks = product.routing == Routing::none ? 1 : used;
   const int together = product.routing == Routing::gather ? ranks : 1;
-  const int pieces = product.routing == Routing::spread ? product.matrix.tiles * ranks : product.matrix.tiles;
-  const unsigned block = block_x() - work.first_block;
-  const int first = static_cast<int>(block * pieces / work.blocks) * together;
-  const int tiles = static_cast<int>((block + 1) * pieces / work.blocks) * together - first;
+  const int block = block_x() - work.first_block;
+  const int tiles = (work.pieces + (block < work.longer_blocks ? 1 : 0)) * together;
   const int tile_units = ceil_div(product.matrix.columns, kUnitColumns);
-  return {ranks, first, tiles, tile_units, ceil_div(tiles * tile_units, kNarrowWarps)};
+  return {ranks, (block * work.pieces + lesser(block, work.longer_blocks)) * together, tiles, tile_units, tiles * tile_units};
 }
 
 struct TilePlace {
@@ -34,51 +46,67 @@ struct TilePlace {
 };
 
 HEARTH_DEVICE TilePlace place_of(const ProductArgs& product, const Share& share, int index) {
-  const unsigned counted = share.first_tile + index;
-  if (product.routing == Routing::none) return {static_cast<int>(counted), 0};
+  const int counted = share.first_tile + index;
+  if (product.routing == Routing::none) return {counted, 0};
   const bool gather = product.routing == Routing::gather;
-  const unsigned inner = gather ? share.ranks : product.matrix.tiles;
-  const int major = static_cast<int>(counted / inner), minor = static_cast<int>(counted % inner);
+  const int inner = gather ? share.ranks : product.matrix.tiles;
+  const int major = divide(counted, inner), minor = counted - major * inner;
   return gather ? TilePlace{major, minor} : TilePlace{minor, major};
 }
 
 HEARTH_DEVICE Choice* choices() { return shared_at<Choice>(kRouteOffset); }
+HEARTH_DEVICE uint64_t* signal_of(int turn) { return shared_at<uint64_t>(kSignalsOffset) + turn; }
+HEARTH_DEVICE uint32_t* address_of(int turn) { return shared_at<uint32_t>(kAddressesOffset) + turn; }
+HEARTH_DEVICE int own_turn() { return kNarrowWarps * lane_index() + warp_index(); }
 
-// Lane i describes the warp's unit i.
-struct Walk {
-  int count;
+// Lane i of a warp describes its unit i.
+struct Unit {
   int rank;
-  uint32_t offset;  // of the weights, in 16 bytes
-  uint32_t place;   // 256 * its index among the input's units, plus, if a partial sum ends here, 1 + that sum's slot
+  uint32_t address;  // in the tensor, in 16 bytes
+  // Its slot << 20, its index among the input's units << 8, and, if a partial sum ends here, 1 + that sum's index.
+  int place;
 };
 
-HEARTH_DEVICE Walk plan_walk(const ProductArgs& product, const Share& share) {
-  const int first = warp_index() * share.warp_units;
-  const int count = greater(0, lesser(share.warp_units, share.tiles * share.tile_units - first));
-  const unsigned index = lane_index() < count ? first + lane_index() : 0;
-  const int tile = static_cast<int>(index / share.tile_units), unit = static_cast<int>(index % share.tile_units);
+HEARTH_DEVICE Unit describe_unit(const NarrowProduct& work, const Share& share) {
+  const ProductArgs& product = work.product;
+  const int index = lesser(share.first_unit(warp_index()) + lane_index(), share.units - 1);
+  const int tile = divide(index, share.tile_units), unit = index - tile * share.tile_units;
   const TilePlace place = place_of(product, share, tile);
   const int input_unit = product.routing == Routing::gather ? place.rank * share.tile_units + unit : unit;
-  const bool ends = unit == share.tile_units - 1 || lane_index() == count - 1;
-  return {
-      count, place.rank,
-      static_cast<uint32_t>(place.tile) * (product.matrix.tile_bytes / 16) + unit * (product.matrix.unit_bytes / 16),
-      static_cast<uint32_t>(input_unit << 8 | (ends ? 1 + tile + warp_index() : 0))};
+  const bool ends = unit == share.tile_units - 1 || own_turn() + kNarrowWarps >= share.units;
+  const int slot = has_bulk_copies() ? own_turn() - divide(own_turn(), work.slots) * work.slots : 0;
+  return {place.rank,
+          static_cast<uint32_t>(place.tile) * (product.matrix.tile_bytes / 16) + unit * (product.matrix.unit_bytes / 16),
+          slot << 20 | input_unit << 8 | (ends ? 1 + tile + warp_index() : 0)};
 }
 
-HEARTH_DEVICE void route(const NarrowArgs& args, const ProductArgs& product, Walk& walk) {
-  if (warp_index() == 0) {
-    const int expert = choose_expert(args.route, block_y());
-    choices()[lane_index()] = {expert,
-                               product.routing == Routing::gather ? weigh_expert(args.route, block_y(), expert) : 1};
-  }
-  sync_block();
-  walk.offset +=
-      static_cast<uint32_t>(choices()[walk.rank].expert * product.matrix.tiles) * (product.matrix.tile_bytes / 16);
+// Sixteen threads for each tile add up its partial sums.
+struct Output {
+  int first_partial, partials;
+  int rank;
+  int column;  // negative: this thread stores nothing
+  float bias;
+};
+
+HEARTH_DEVICE Output describe_output(const ProductArgs& product, const Share& share) {
+  const int tile = thread_index() / kTileRows, index = thread_index() % kTileRows;
+  if (tile >= share.tiles) return {0, 0, 0, -1, 0};
+  const TilePlace place = place_of(product, share, tile);
+  const int first_warp = share.warp_of(tile * share.tile_units), last_warp = share.warp_of((tile + 1) * share.tile_units - 1);
+  const int column = product.paired ? 8 * place.tile + index % 8 : kTileRows * place.tile + index;
+  return {(tile + first_warp), last_warp - first_warp + 1, place.rank, column < product.outputs ? column : -1, 0};
 }
 
-HEARTH_DEVICE const uint8_t* unit_at(const MatrixArgs& matrix, uint32_t offset) {
-  return matrix.data + uint64_t{offset} * 16;
+HEARTH_DEVICE const uint8_t* unit_at(const MatrixArgs& matrix, uint32_t address) {
+  return matrix.data + uint64_t{address} * 16;
+}
+
+// Starts this thread's unit on its way, if its turn is in [from, to).
+HEARTH_DEVICE void fill_slots(const NarrowProduct& work, const Unit& unit, int from, int to) {
+  if (!has_bulk_copies() || own_turn() < from || own_turn() >= to) return;
+  const MatrixArgs& matrix = work.product.matrix;
+  copy_bulk(shared_memory() + work.ring_offset + own_turn() * matrix.unit_bytes, unit_at(matrix, unit.address),
+            matrix.unit_bytes, signal_of(own_turn()));
 }
 
 // The token's input as f16 in shared memory, each row filled up to whole units with zeros.
@@ -87,112 +115,77 @@ HEARTH_DEVICE void stage_input(const NarrowProduct& work, const Share& share) {
   auto* staged = shared_at<uint16_t>(work.input_offset);
   const int padded = share.tile_units * kUnitColumns;
   if (input.first.value.storage == Storage::f32) {
+    if (input.width + thread_index() < padded) staged[input.width + thread_index()] = 0;
     const bool writes = input.combined.data != nullptr && block_x() == work.first_block;
     prepare_row(input, block_y(), 0, writes, [&](int column, const Floats& x) {
-      *reinterpret_cast<Words<2>*>(staged + column) = {to_halves(x[0], x[1]), to_halves(x[2], x[3])};
+      *reinterpret_cast<Words<2>*>(staged + narrow_column(column)) = {to_halves(x[0], x[1]), to_halves(x[2], x[3])};
     });
-    if (input.width + thread_index() < padded) staged[input.width + thread_index()] = 0;
     return;
   }
   const int rows = work.product.routing == Routing::gather ? share.ranks : 1;
+  const uint16_t* first = row_of<uint16_t>(input.first.value, block_y() * rows);
 #pragma unroll 1
   for (int i = thread_index() * 8; i < rows * padded; i += kRowThreads * 8) {
-    const int row = rows == 1 ? 0 : i / padded, column = i - row * padded;
+    const int row = divide(i, padded), column = i - row * padded;
     const bool present = column < input.width;
-    copy_async(staged + i, row_of<uint16_t>(input.first.value, block_y() * rows + row) + (present ? column : 0),
-               present);
+    copy_async(staged + i, first + (present ? row * input.first.value.stride + column : 0), present);
   }
   commit_copies();
   wait_for_copies<0>();
 }
 
-// Partial sums: [slot][token][row of the tile].
 template <int Rows, class L>
-HEARTH_DEVICE void multiply(const NarrowArgs& args, const NarrowProduct& work, const Walk& walk, int ahead) {
-  using D = Decoder<L, true>;
-  constexpr int kTogether = Tiling<L>::kChunkBytes <= 1024 ? 4 : 2;  // chunks in registers
+HEARTH_DEVICE void multiply(const NarrowArgs& args, const NarrowProduct& work, int units, int own_place) {
   const MatrixArgs& matrix = work.product.matrix;
-  const int count = same_in_warp(walk.count);
-  const int release_at = greater(0, count - 1 - args.release_bytes / kUnitBytes<L>);
-  Floats sums[2][2] = {};  // [eight tokens][step]: two chains hide the latency of mma
+  NarrowSums<L, Rows> sums;
 #pragma unroll 1
-  for (int i = 0; i < count; ++i) {
-    const uint8_t* unit = unit_at(matrix, shuffle(walk.offset, i));
-    const uint32_t place = shuffle(walk.place, i);
-    const auto head = D::load_head(unit);
-    typename D::Chunk chunks[kTogether];
-#pragma unroll
-    for (int chunk = 0; chunk < kTogether; ++chunk) chunks[chunk] = D::load_chunk(unit, chunk);
-    if (lane_index() == i + ahead && lane_index() < count) prefetch(unit_at(matrix, walk.offset), kUnitBytes<L>);
-    if (i == release_at) let_next_kernel_start();
-    const int first = static_cast<int>(place & ~255U) + 8 * index_in_quad();
-#pragma unroll
-    for (int group = 0; group < 8; ++group) {
-      auto& chunk = chunks[group / 2 % kTogether];
-      const Operands a = D::decode(head, chunk, group, matrix.grid);
-      if (group % 2 == 1 && group / 2 + kTogether < 4) chunk = D::load_chunk(unit, group / 2 + kTogether);
-      const int column = first + 32 * group;
-#pragma unroll
-      for (int eight = 0; eight < ceil_div(Rows, 8); ++eight) {
-        Words<4> b{};
-        if constexpr (Rows == 1) {
-          b = *shared_at<Words<4>>(work.input_offset + 2 * column);
-        } else if (const int row = 8 * eight + quad_index(); row < args.rows && column < matrix.columns) {
-          b = *reinterpret_cast<const Words<4>*>(row_of<uint16_t>(work.input.first.value, row) + column);
-        }
-        mma(sums[eight][0], a.step[0], b[0], b[1]);
-        mma(sums[eight][1], a.step[1], b[2], b[3]);
-      }
+  for (int turn = same_in_warp(warp_index()); turn < units; turn += kNarrowWarps) {
+    const int place = shuffle(own_place, turn / kNarrowWarps);
+    uint8_t* slot = shared_memory() + work.ring_offset + (place >> 20) * kUnitBytes<L>;
+    const int first = (place & 0xFFF00) + 8 * index_in_quad();
+    if (units - turn <= work.release_units) let_next_kernel_start();
+    if (has_bulk_copies()) wait_for_signal(signal_of(turn));
+    sums.add(has_bulk_copies() ? slot : unit_at(matrix, *address_of(turn)), matrix.grid, [&](int eight, int group) {
+      const int column = first + 32 * group, row = 8 * eight + quad_index();
+      if constexpr (Rows == 1) return *shared_at<Words<4>>(work.input_offset + 2 * column);
+      if (row >= args.rows || column >= matrix.columns) return Words<4>{};
+      return *reinterpret_cast<const Words<4>*>(row_of<uint16_t>(work.input.first.value, row) + column);
+    });
+    if (const int next = turn + work.slots; has_bulk_copies() && next < units) {
+      sync_warp();
+      if (is_elected()) copy_bulk(slot, unit_at(matrix, *address_of(next)), kUnitBytes<L>, signal_of(next));
     }
-    if ((place & 255) == 0) continue;
-    float* partial = shared_at<float>(kPartialsOffset) + ((place & 255) - 1) * Rows * kTileRows + quad_index();
-#pragma unroll
-    for (int e = 0; e < 4 * ceil_div(Rows, 8); ++e) {
-      const int token = e / 4 * 8 + 2 * index_in_quad() + e % 2;
-      if (token < Rows) partial[token * kTileRows + e % 4 / 2 * 8] = sums[e / 4][0][e % 4] + sums[e / 4][1][e % 4];
-      sums[e / 4][0][e % 4] = sums[e / 4][1][e % 4] = 0;
-    }
+    if ((place & 255) != 0) sums.take(shared_at<float>(kPartialsOffset) + ((place & 255) - 1) * Rows * kTileRows);
   }
 }
 
-// Sixteen threads for each tile add up its partial sums and store the result.
 template <int Rows>
-HEARTH_DEVICE void finish(const NarrowArgs& args, const ProductArgs& product, const Share& share) {
-  const int tile = lesser(thread_index() / kTileRows, share.tiles - 1), index = thread_index() % kTileRows;
-  const TilePlace place = place_of(product, share, tile);
-  const Choice choice = product.routing == Routing::none ? Choice{0, 1} : choices()[place.rank];
-  const int output = product.paired ? 8 * place.tile + index % 8 : kTileRows * place.tile + index;
-  const bool is_up = product.paired && index >= 8;
-  const bool stores = thread_index() / kTileRows < share.tiles && output < product.outputs && !is_up;
-  const float bias =
-      bias_of(is_up ? product.up_bias : product.bias, product, choice.expert, lesser(output, product.outputs - 1));
-  const int first_warp = static_cast<unsigned>(tile * share.tile_units) / share.warp_units;
-  const int last_warp = static_cast<unsigned>((tile + 1) * share.tile_units - 1) / share.warp_units;
+HEARTH_DEVICE void finish(const NarrowArgs& args, const ProductArgs& product, const Output& output, bool busy) {
   auto* partials = shared_at<float>(kPartialsOffset);
-  sync_block();
-
-  for (int token = 0; token < (Rows == 1 ? 1 : args.rows); ++token) {
+  const int index = thread_index() % kTileRows;
+  const auto sum_of = [&](int token) {
     float sum = 0;
 #pragma unroll 4
-    for (int warp = first_warp; warp <= last_warp; ++warp)
-      sum += partials[((tile + warp) * Rows + token) * kTileRows + index];
-    sum += bias;
-    const int row = block_y() + token;
-    if (product.routing != Routing::gather) {
-      const float up = shuffle_xor(sum, 8);
-      const int out_row = row * share.ranks + place.rank;
-      if (stores) store(product.out, out_row, output, finish_output(product, out_row, output, sum, up));
-      continue;
-    }
+    for (int i = 0; i < output.partials; ++i) sum += partials[((output.first_partial + i) * Rows + token) * kTileRows + index];
+    return sum + output.bias;
+  };
+  sync_block();
+  if (Rows == 1 && product.routing == Routing::gather) {
+    auto* by_rank = shared_at<float>(kAddressesOffset);
+    by_rank[thread_index()] = sum_of(0);
     sync_block();
-    partials[thread_index()] = sum;
-    sync_block();
-    if (!stores || place.rank != 0) continue;
+    if (output.column < 0 || output.rank != 0) return;
     float total = 0;
-    for (int rank = 0; rank < share.ranks; ++rank) {
-      total = fmaf(partials[thread_index() + rank * kTileRows], choices()[rank].weight, total);
-    }
-    store(product.out, row, output, total);
+#pragma unroll 4
+    for (int rank = 0; rank < args.route.used; ++rank) total = fmaf(by_rank[thread_index() + rank * kTileRows], choices()[rank].weight, total);
+    store(product.out, block_y(), output.column, total);
+    return;
+  }
+  for (int token = 0; busy && token < (Rows == 1 ? 1 : args.rows); ++token) {
+    const float sum = sum_of(token), up = shuffle_xor(sum, 8);
+    const int row = product.routing == Routing::none ? block_y() + token : block_y() * args.route.used + output.rank;
+    if (output.column < 0 || (product.paired && index >= 8)) continue;
+    store(product.out, row, output.column, finish_output(product, row, output.column, sum, up));
   }
 }
 
@@ -201,29 +194,54 @@ template <int Rows>
 struct Narrow {
   static HEARTH_DEVICE void run(const NarrowArgs& args) {
     int which = 0;
-    while (which + 1 < args.count && block_x() >= args.products[which + 1].first_block) ++which;
+#pragma unroll
+    for (int i = 0; i < kMaxProducts - 1; ++i) which += block_x() >= args.ends[i] ? 1 : 0;
     const NarrowProduct& work = args.products[which];
     const ProductArgs& product = work.product;
     const Share share = share_of(work, args.route.used);
-    Walk walk = plan_walk(product, share);
-    const int ahead = args.prefetch_bytes / product.matrix.unit_bytes;
-
+    Unit unit = describe_unit(work, share);
+    Output output = describe_output(product, share);
+    if (has_bulk_copies() && own_turn() < share.units) {
+      prepare_signal(signal_of(own_turn()));
+      hand_over_shared_memory();
+    }
     if constexpr (Rows == 1) stash_row_constants(work.input, block_y());
-    // A gathering product follows the spreading one, so its experts are known before it may start.
-    if (product.routing == Routing::spread) await_inputs(args.trace);
-    if (Rows == 1 && product.routing != Routing::none) route(args, product, walk);
-    if (lane_index() < lesser(ahead, walk.count))
-      prefetch(unit_at(product.matrix, walk.offset), product.matrix.unit_bytes);
-    if (product.routing != Routing::spread) await_inputs(args.trace);
-    if (share.warp_units * product.matrix.unit_bytes <= args.release_bytes) let_next_kernel_start();
-    if constexpr (Rows == 1) {
-      stage_input(work, share);
+
+    int expert = 0;
+    if (Rows == 1 && product.routing != Routing::none) {
+      // A gathering product follows the spreading one, so its experts are known before it may start.
+      if (product.routing == Routing::spread) await_inputs(args.trace);
+      if (warp_index() == 0) {
+        expert = choose_expert(args.route, block_y());
+        choices()[lane_index()] = {expert, product.routing == Routing::gather ? weigh_expert(args.route, block_y(), expert) : 1};
+      }
       sync_block();
+      unit.address += static_cast<uint32_t>(choices()[unit.rank].expert * product.matrix.tiles) * (product.matrix.tile_bytes / 16);
+      expert = choices()[output.rank].expert;
+    }
+    const int early = lesser(work.early_slots, share.units);
+    fill_slots(work, unit, 0, early);
+    if (own_turn() >= early && own_turn() < lesser(early + work.prefetch_units, share.units)) {
+      prefetch(unit_at(product.matrix, unit.address), product.matrix.unit_bytes);
+    }
+    *address_of(own_turn()) = unit.address;
+    const bool is_up = product.paired && thread_index() % kTileRows >= 8;
+    if (output.column >= 0) output.bias = bias_of(is_up ? product.up_bias : product.bias, product, expert, output.column);
+    for (int* value : {&unit.place, &output.first_partial, &output.partials, &output.column}) compute_now(*value);
+
+    if (product.routing != Routing::spread) await_inputs(args.trace);
+    if (share.units <= work.release_units) let_next_kernel_start();
+    if constexpr (Rows == 1) stage_input(work, share);
+    sync_block();
+    if (work.early_slots < lesser(work.slots, share.units)) {
+      hand_over_shared_memory();
+      fill_slots(work, unit, early, lesser(work.slots, share.units));
     }
     stamp(args.trace, &Trace::prepared);
 
-    with_layout(product.matrix.type, [&](auto format) { multiply<Rows, decltype(format)>(args, work, walk, ahead); });
-    finish<Rows>(args, product, share_of(work, args.route.used));
+    with_layout(product.matrix.type, [&](auto format) { multiply<Rows, decltype(format)>(args, work, share.units, unit.place); });
+    stamp(args.trace, &Trace::multiplied);
+    finish<Rows>(args, product, output, 2 * warp_index() < share.tiles);
   }
 };
 

@@ -71,7 +71,7 @@ HEARTH_DEVICE void wait_for_previous_kernel() {
 #endif
 }
 
-// Always called after the wait, so that a kernel that has started knows all but the one before it to be finished.
+// Called after the wait, so that a kernel that has started knows all but the one before it to be finished.
 HEARTH_DEVICE void let_next_kernel_start() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
@@ -87,28 +87,77 @@ HEARTH_DEVICE void prefetch(const void* address, int bytes) {
 #endif
 }
 
-// Weights. Those that are read `Once` are the first to leave the caches.
-template <int N, bool Once>
-HEARTH_DEVICE Words<N> load_weights(const uint8_t* address) {
+// Global memory that no kernel writes. The compiler keeps these loads in order with barriers and mma.
+template <int N>
+HEARTH_DEVICE Words<N> load_constant(const uint8_t* address) {
   Words<N> w;
-  if constexpr (N == 1 && Once) {
-    asm volatile("ld.global.cs.nc.u32 %0, [%1];" : "=r"(w[0]) : "l"(address));
-  } else if constexpr (N == 1) {
+  if constexpr (N == 1) {
     asm volatile("ld.global.nc.u32 %0, [%1];" : "=r"(w[0]) : "l"(address));
-  } else if constexpr (N == 2 && Once) {
-    asm volatile("ld.global.cs.nc.v2.u32 {%0, %1}, [%2];" : "=r"(w[0]), "=r"(w[1]) : "l"(address));
   } else if constexpr (N == 2) {
     asm volatile("ld.global.nc.v2.u32 {%0, %1}, [%2];" : "=r"(w[0]), "=r"(w[1]) : "l"(address));
-  } else if constexpr (Once) {
-    asm volatile("ld.global.cs.nc.v4.u32 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3])
-                 : "l"(address));
   } else {
     asm volatile("ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4];"
                  : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3])
                  : "l"(address));
   }
   return w;
+}
+
+// Has the value computed here, rather than where it is used.
+HEARTH_DEVICE void compute_now(int& value) { asm volatile("" : "+r"(value)); }
+
+// Bulk copies into shared memory, from compute capability 9.0 on. Each has a signal of its own, which is used once.
+HEARTH_DEVICE constexpr bool has_bulk_copies() {
+#if __CUDA_ARCH__ >= 900
+  return true;
+#else
+  return false;
+#endif
+}
+
+// Orders this thread's use of shared memory before what the copy engine and warpgroup products do with it.
+HEARTH_DEVICE void hand_over_shared_memory() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+#endif
+}
+
+// True in one lane. The compiler knows that, and spares a bulk copy its loop over lanes.
+HEARTH_DEVICE bool is_elected() {
+  uint32_t elected = threadIdx.x % 32 == 0 ? 1 : 0;
+#if __CUDA_ARCH__ >= 900
+  asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }" : "=r"(elected));
+#endif
+  return elected != 0;
+}
+
+HEARTH_DEVICE void prepare_signal(uint64_t* signal) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(shared_address(signal)) : "memory");
+#endif
+}
+
+// By one thread. What is read is the first to leave the L2 cache.
+HEARTH_DEVICE void copy_bulk(void* shared, const void* global, int bytes, uint64_t* signal) {
+#if __CUDA_ARCH__ >= 900
+  uint64_t policy = 0;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+  asm volatile("mbarrier.arrive.expect_tx.relaxed.cta.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(signal)), "r"(bytes)
+               : "memory");
+  asm volatile("cp.async.bulk.shared::cta.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], %4;" ::"r"(
+                   shared_address(shared)),
+               "l"(global), "r"(bytes), "r"(shared_address(signal)), "l"(policy)
+               : "memory");
+#endif
+}
+
+HEARTH_DEVICE void wait_for_signal(uint64_t* signal) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile(
+      "{ .reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], 0; @!done bra.uni again; }" ::"r"(
+          shared_address(signal))
+      : "memory");
+#endif
 }
 
 // Starts to copy 16 bytes into shared memory, or zeros if not `present`.
@@ -153,6 +202,7 @@ HEARTH_DEVICE uint32_t mask_or(uint32_t bits, uint32_t mask, uint32_t others) {
 HEARTH_DEVICE __half2 as_half2(Halves x) { return *reinterpret_cast<const __half2*>(&x); }
 HEARTH_DEVICE Halves as_halves(__half2 x) { return *reinterpret_cast<const Halves*>(&x); }
 HEARTH_DEVICE Halves pack_halves(float low, float high) { return as_halves(__floats2half2_rn(low, high)); }
+HEARTH_DEVICE float half_to_float(Halves x, int which) { return which == 0 ? __low2float(as_half2(x)) : __high2float(as_half2(x)); }
 HEARTH_DEVICE Halves repeat_half(Halves x, int which) {
   return as_halves(which == 0 ? __low2half2(as_half2(x)) : __high2half2(as_half2(x)));
 }
@@ -205,8 +255,6 @@ HEARTH_DEVICE Words<4> load_matrices(const uint8_t* shared_row) {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 #define HEARTH_WARPGROUP_MMA
 
-// Makes this thread's writes to shared memory visible to warpgroup products.
-HEARTH_DEVICE void publish_to_warpgroups() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 HEARTH_DEVICE void warpgroup_begin() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 HEARTH_DEVICE void warpgroup_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
 

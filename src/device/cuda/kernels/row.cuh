@@ -17,7 +17,8 @@ HEARTH_DEVICE void for_each_slot(int width, F f) {
 #pragma unroll
   for (int i = 0; i < kRowSlots; ++i) {
     const int column = 4 * (i * kRowThreads + thread_index());
-    if (column < width) f(i, column);
+    if (column >= width) break;
+    f(i, column);
   }
 }
 

@@ -6,8 +6,8 @@
 //
 // A tile is 16 rows. It is a run of units of 256 columns; a unit is a head and four chunks of 64 columns, and a
 // chunk is two groups of 32. A row that is no multiple of 256 ends in a unit with fewer chunks.
-// Lane 4g + t of a warp gets columns 8t to 8t + 7 of each group, for rows g and g + 8: in a chunk, eight "duos" of two
-// column pairs, numbered 4 * group + 2 * (row / 8) + (column / 4) % 2.
+// A group is two steps of 16 columns, one mma each. Lane 4g + t of a warp gets columns 16 s + 4 t + 2 o + e of rows
+// g + 8 h: in a chunk, eight "duos" numbered (group, h, o), each with a pair (e = 0, 1) for either step s.
 //
 // A chunk has a plane of low bits and perhaps one of high bits, each [lane][words]. The two codes of a pair lie 16
 // bits apart, so one mask turns them into two f16. Grid formats keep their blocks as they are, 16 in the head.
@@ -23,15 +23,18 @@ struct Dense {
   static constexpr int kWeights = 1;
   static constexpr bool kHasOffset = false;
   static constexpr bool kGrid = false;
+  static constexpr bool kLookup = false;
   static constexpr int kBits = 16;
 };
 
+// Scales come in pairs for rows (g, g + 8). Those of a 256-wide format are in the head, as [chunk][g], and are followed
+// by the block's f16 scale and offset for each g.
 enum class Scales : uint8_t {
   none,
-  halves,     // in the chunk: f16 for rows (g, g + 8) of each group, then as many offsets if the format has them
+  halves,     // in the chunk: an f16 for each group, then as many offsets if the format has them
   exponents,  // in the chunk: the high byte of such an f16
-  bytes,      // in the head: a signed byte for each group, or two nibbles with an offset; then the f16 of the block
-  six_bits,   // in the head: for each g, the block's f16 and three words of group scales; the same for the offsets
+  bytes,      // a signed byte for each group, or two nibbles with an offset
+  six_bits,   // a byte for each group, with the top of its offset above it; then the offsets' low nibbles
 };
 
 template <class L, bool Grid = L::kGrid>
@@ -48,20 +51,19 @@ struct Tiling {
   }
   static constexpr Scales kScales = scales();
 
-  static constexpr int group_scale_bytes() {
-    if constexpr (kScales == Scales::bytes) return kTileRows * kUnitColumns / L::kGroup;
-    return 0;
+  static constexpr int group_columns() {
+    if constexpr (L::kWeights > 1) return L::kGroup;
+    return 32;
   }
-  static constexpr int kGroupScaleBytes = group_scale_bytes();
+  static constexpr int kGroup = group_columns();
+  static constexpr bool kInHead = L::kWeights == 256;
   static constexpr int kFactors = L::kHasOffset ? 2 : 1;
-  static constexpr int kChunkScaleWords = kScales == Scales::halves      ? 2 * kFactors
-                                          : kScales == Scales::exponents ? 1
-                                                                         : 0;
+  // For each chunk and g.
+  static constexpr int kScaleWords = kScales == Scales::none ? 0 : kScales == Scales::halves ? 2 * kFactors : 32 / kGroup;
+  static constexpr int kGroupScaleBytes = kInHead ? 128 * kScaleWords + (kScales == Scales::six_bits ? 64 : 0) : 0;
 
-  static constexpr int kHeadBytes = kScales == Scales::six_bits ? 256
-                                    : kScales == Scales::bytes  ? kGroupScaleBytes + 32 * kFactors
-                                                                : 0;
-  static constexpr int kChunkBytes = 128 * L::kBits + 32 * kChunkScaleWords;
+  static constexpr int kHeadBytes = kInHead ? kGroupScaleBytes + 32 * kFactors : 0;
+  static constexpr int kChunkBytes = 128 * L::kBits + (kInHead ? 0 : 32 * kScaleWords);
 };
 
 template <class L>
@@ -72,6 +74,11 @@ struct Tiling<L, true> {
 
 // The lowest bit of duo n of a word, in a plane of `bits` bits. Its second pair lies 4 bits higher.
 HEARTH_PORTABLE constexpr int duo_bit(int bits, int n) { return n % (4 / bits) * bits + n / (4 / bits) * 8; }
+
+// MXFP4's codes are floats already. Pair (o, s) keeps its three bits of magnitude and its sign at these bits, from where
+// few shifts take them to bits 9 and 15 of an f16.
+HEARTH_PORTABLE constexpr int fp4_magnitude_bit(int pair) { return 0x4C19 >> (4 * pair) & 15; }
+HEARTH_PORTABLE constexpr int fp4_sign_bit(int pair) { return 0x087F >> (4 * pair) & 15; }
 
 #ifdef __CUDACC__
 #pragma nv_exec_check_disable

@@ -53,7 +53,7 @@ struct StoredUnit {
 };
 
 // Writes bits [from, from + Bits) of this lane's codes in a chunk.
-template <int Bits, bool InOrder, class L>
+template <int Bits, class L>
 HEARTH_DEVICE void write_plane(const StoredUnit<L>& unit, int chunk, int from, uint32_t* plane) {
   constexpr int kCodes = 32 / Bits;
   constexpr int kRun = Bits < 4 ? Bits : 4;
@@ -62,60 +62,53 @@ HEARTH_DEVICE void write_plane(const StoredUnit<L>& unit, int chunk, int from, u
     uint32_t word = 0;
 #pragma unroll 1
     for (int i = 0; i < kCodes; ++i) {
-      const int n = index * kCodes + i;  // 4 * duo + its element
-      const uint32_t code = unit.code(quad_index() + (n & 8), 64 * chunk + n / 16 * 32 + 8 * index_in_quad() + n % 8);
-      int bit = i * Bits;
-      if constexpr (!InOrder) bit = duo_bit(Bits, i / 4) + i / 2 % 2 * 4 + i % 2 * 16;
-      word |= (code >> from & ((1U << Bits) - 1)) << bit;
+      const int n = index * kCodes + i;  // (group, h, o, s, e), or for f16 the operands' own (group, s, o, h, e)
+      const int h = Bits == 16 ? n / 2 % 2 : n / 8 % 2, s = Bits == 16 ? n / 8 % 2 : n / 2 % 2;
+      const int column = 64 * chunk + n / 16 * 32 + 16 * s + 4 * index_in_quad() + n / 4 % 2 * 2 + n % 2;
+      const uint32_t code = unit.code(quad_index() + 8 * h, column) >> from & ((1U << Bits) - 1);
+      if constexpr (L::kType == WeightType::MXFP4) {
+        word |= ((code & 7) << fp4_magnitude_bit(i / 2) | code >> 3 << fp4_sign_bit(i / 2)) << (i % 2 * 16);
+      } else if constexpr (Bits >= 8 || L::kLookup) {
+        word |= code << (i * Bits);
+      } else {
+        word |= code << (duo_bit(Bits, i / 4) + 4 * s + i % 2 * 16);
+      }
     }
     plane[(index / kRun * 32 + lane_index()) * kRun + index % kRun] = word;
   }
 }
 
+// Lane (g, t) writes the scales of chunk t.
 template <class L>
-HEARTH_DEVICE uint32_t head_word(const StoredUnit<L>& unit, int index) {
+HEARTH_DEVICE void write_head(const StoredUnit<L>& unit, uint8_t* head) {
   using T = Tiling<L>;
-  uint32_t word = 0;
-  if constexpr (T::kScales == Scales::six_bits) {
-    const bool offset = index >= 32;
-    const int g = index / 4 % 8, part = index % 4 - 1;
-    if (part < 0) return unit.factor(g, 0, offset);
-    for (int half = 0; half < 2; ++half) {
-      const auto of = [&](int group) { return unit.group_factor(g + 8 * half, 32 * group, offset); };
-      const uint32_t top = part < 2 ? of(6 + part) & 15 : of(6) >> 4 | of(7) >> 4 << 2;
-      word |= (of(2 * part) | of(2 * part + 1) << 6 | top << 12) << (16 * half);
-    }
-  } else {
-    const int past = index - T::kGroupScaleBytes / 4;
-    if (past >= 0) return unit.factor(past / T::kFactors, 0, past % T::kFactors == 1);
-    constexpr int kParts = 32 / L::kGroup;
-    for (int byte = 0; byte < 4; ++byte) {
-      const int row = index / 4 / kParts + byte % 2 * 8;
-      const int column = (index % 4 * 2 + byte / 2) * 32 + index / 4 % kParts * 16;
-      const int scale = unit.group_factor(row, column, false);
-      word |= static_cast<uint32_t>(L::kHasOffset ? scale | unit.group_factor(row, column, true) << 4 : scale + 128)
-              << (8 * byte);
-    }
+  const int g = quad_index(), t = index_in_quad(), place = 8 * t + g;
+  uint32_t nibbles = 0;
+#pragma unroll 1
+  for (int i = 0; i < 4 * T::kScaleWords; ++i) {
+    const int row = g + i % 2 * 8, column = 64 * t + i / 2 * L::kGroup;
+    const int scale = unit.group_factor(row, column, false), offset = unit.group_factor(row, column, true);
+    nibbles |= (offset & 15) << (i % 2 * 8 + i / 2 * 4);
+    head[4 * T::kScaleWords * place + i] = T::kScales == Scales::six_bits ? scale | offset >> 4 << 6
+                                           : L::kHasOffset                ? scale | offset << 4
+                                                                          : scale + 128;
   }
-  return word;
+  if constexpr (T::kScales == Scales::six_bits) reinterpret_cast<uint16_t*>(head + 128)[place] = nibbles;
+  if (t < T::kFactors) reinterpret_cast<Halves*>(head + T::kGroupScaleBytes)[g * T::kFactors + t] = unit.factor(g, 0, t == 1);
 }
 
 template <class L>
 HEARTH_DEVICE void write_chunk(const StoredUnit<L>& unit, int chunk, uint32_t* out) {
   using T = Tiling<L>;
-  if constexpr (L::kBits >= 8) {
-    write_plane<T::kLowBits, true>(unit, chunk, 0, out);
-  } else {
-    write_plane<T::kLowBits, L::kLookup>(unit, chunk, 0, out);
-  }
-  if constexpr (T::kHighBits > 0) write_plane<T::kHighBits, false>(unit, chunk, T::kLowBits, out + 32 * T::kLowBits);
-  if constexpr (T::kChunkScaleWords > 0) {
+  write_plane<T::kLowBits>(unit, chunk, 0, out);
+  if constexpr (T::kHighBits > 0) write_plane<T::kHighBits>(unit, chunk, T::kLowBits, out + 32 * T::kLowBits);
+  if constexpr (L::kWeights == 32) {
     const int g = quad_index(), t = index_in_quad();
     uint32_t word = unit.factor(g, 64 * chunk + t % 2 * 32, t >= 2);
     if constexpr (T::kScales == Scales::exponents) {
       word = permute_bytes(word, unit.factor(g, 64 * chunk + 32, false), 0x7531);
     }
-    if (t < T::kChunkScaleWords) out[32 * L::kBits + g * T::kChunkScaleWords + t] = word;
+    if (t < T::kScaleWords) out[32 * L::kBits + g * T::kScaleWords + t] = word;
   }
 }
 
@@ -128,11 +121,7 @@ HEARTH_DEVICE void write_unit(const StoredUnit<L>& unit, uint8_t* out) {
       out[i] = block != nullptr ? block[i % L::kBytes] : 0;
     }
   } else {
-    if constexpr (T::kHeadBytes > 0) {
-#pragma unroll 1
-      for (int i = lane_index(); i < T::kHeadBytes / 4; i += 32)
-        reinterpret_cast<uint32_t*>(out)[i] = head_word(unit, i);
-    }
+    if constexpr (T::kInHead) write_head(unit, out);
 #pragma unroll 1
     for (int chunk = 0; chunk < 4 && unit.first_column + kChunkColumns * chunk < unit.args.matrix.columns; ++chunk) {
       write_chunk(unit, chunk, reinterpret_cast<uint32_t*>(out + T::kHeadBytes + chunk * T::kChunkBytes));
@@ -163,20 +152,18 @@ struct EmbedRow {
         matrix.data + static_cast<int64_t>(token / kTileRows) * matrix.tile_bytes + block_x() * matrix.unit_bytes;
     Operands a[2] = {};
     with_layout(matrix.type, [&](auto format) {
-      using D = Decoder<decltype(format), true>;
+      using D = Decoder<decltype(format), PlainLoads>;
       const auto head = D::load_head(unit);
       const auto chunk = D::load_chunk(unit, warp_index());
 #pragma unroll
-      for (int group = 0; group < 8; ++group) {
-        if (group / 2 == warp_index()) a[group % 2] = D::decode(head, chunk, group, matrix.grid);
-      }
+      for (int group = 0; group < 2; ++group) a[group] = D::weights(head, chunk, group, matrix.grid);
     });
     if (quad_index() != token % 8) return;
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
       const Words<4>& step = a[i / 4].step[i / 2 % 2];
       const Halves pair = (token & 8) == 0 ? step[i % 2 * 2] : step[i % 2 * 2 + 1];
-      const int column = block_x() * kUnitColumns + (2 * warp_index() + i / 4) * 32 + 8 * index_in_quad() + i % 4 * 2;
+      const int column = block_x() * kUnitColumns + (2 * warp_index() + i / 4) * 32 + i / 2 % 2 * 16 + 4 * index_in_quad() + i % 2 * 2;
       if (column >= matrix.columns) break;
       store_pair(args.out, block_y(), column, args.scale * f16_to_float(pair & 0xFFFF),
                  args.scale * f16_to_float(pair >> 16));

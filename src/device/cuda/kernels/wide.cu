@@ -52,7 +52,7 @@ class Feed {
 // Walks along a tile, keeping its next chunks in registers so that loads run ahead of their use.
 template <class L>
 class TileReader {
-  using D = Decoder<L, false>;
+  using D = Decoder<L, OrderedLoads>;
   static constexpr int kDepth = Tiling<L>::kChunkBytes < 1024 ? 2 : 1;
 
  public:
@@ -67,7 +67,7 @@ class TileReader {
   HEARTH_DEVICE Operands take(int group, const uint8_t* next, bool more, const void* grid) {
     const int chunk = group / 2;
     if (group == 3 && more) next_head_ = D::load_head(next);
-    const Operands a = D::decode(head_, chunks_[chunk % kDepth], group, grid);
+    const Operands a = D::weights(head_, chunks_[chunk % kDepth], group % 2, grid);
     if (group % 2 == 1) {
       if (chunk + kDepth < 4) {
         chunks_[chunk % kDepth] = D::load_chunk(unit_, chunk + kDepth);
@@ -132,7 +132,7 @@ HEARTH_DEVICE void multiply(Sums& sums, const MatrixArgs& matrix, const Feed& fe
       if (group % 2 == 0) {
         wait_for_copies<1>();
 #ifdef HEARTH_WARPGROUP_MMA
-        publish_to_warpgroups();
+        hand_over_shared_memory();
 #endif
         sync_block();
       }

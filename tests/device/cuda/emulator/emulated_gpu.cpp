@@ -23,6 +23,8 @@ Memory guarded(size_t bytes) {
 
 class EmulatedGpu final : public Gpu {
  public:
+  explicit EmulatedGpu(int compute_capability) : compute_capability_(compute_capability) {}
+
   Memory allocate(size_t bytes) override { return guarded(bytes); }
   Memory allocate_host(size_t bytes) override { return guarded(bytes); }
   void copy(void* to, const void* from, size_t bytes) override { std::memcpy(to, from, bytes); }
@@ -39,7 +41,7 @@ class EmulatedGpu final : public Gpu {
       emulator::block = {
           {index % launch.grid[0], index / launch.grid[0] % launch.grid[1], index / launch.grid[0] / launch.grid[1]},
           launch.grid,
-          shared.get()};
+          shared.get(), compute_capability_};
       std::memset(shared.get(), 0xFF, launch.shared_bytes);  // not a number, as floats and as halves
       emulator::run_block(kernel.threads, backwards != (i % 2 == 1),
                           [&] { (*static_cast<const EmulatedKernel*>(kernel.function))(launch.arguments.data()); });
@@ -58,17 +60,18 @@ class EmulatedGpu final : public Gpu {
   void wait(uint64_t /*mark*/) override {}
 
  private:
+  int compute_capability_;
   std::vector<std::vector<Launch>> graphs_;
   uint32_t launches_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<Gpu> open_gpu(const GpuInfo& /*info*/, bool /*overlap*/) { return std::make_unique<EmulatedGpu>(); }
+std::unique_ptr<Gpu> open_gpu(const GpuInfo& info, bool /*overlap*/) { return std::make_unique<EmulatedGpu>(info.compute_capability); }
 
 }  // namespace cuda
 
-// It has the 64 KiB of shared memory of the oldest card that Hearth supports.
-GpuSurvey find_gpus() { return {{{0, "an emulated card", 75, 3, size_t{64} << 10, size_t{1} << 30, size_t{1} << 30}}}; }
+// Few multiprocessors, so that small matrices still give each block several tiles.
+GpuSurvey find_gpus() { return {{{0, "an emulated card", 90, 3, size_t{227} << 10, size_t{1} << 30, size_t{1} << 30}}}; }
 
 }  // namespace hearth

@@ -59,18 +59,19 @@ void serve() {
   if (_setjmp(scheduler) == 0) setcontext(&context);
 }
 
-// Returns whether the warp waits at a barrier, rather than having ended.
+// Runs a warp until it ends, or waits for the block or for another warp. Returns whether it can go on before a barrier.
 bool run_warp(int warp, bool backwards) {
   for (;;) {
-    int at_warp = 0, at_block = 0;
+    int at_warp = 0, ready = 0;
     for (int i = 0; i < 32; ++i) {
       Fiber& fiber = fibers[32 * warp + (backwards ? 31 - i : i)];
-      if (fiber.state != State::done) resume(fiber);
+      if (fiber.state == State::ready) resume(fiber);
       at_warp += fiber.state == State::at_warp ? 1 : 0;
-      at_block += fiber.state == State::at_block ? 1 : 0;
+      ready += fiber.state == State::ready ? 1 : 0;
     }
-    if (at_warp == 0) return at_block > 0;
+    if (at_warp == 0 || ready > 0) return ready > 0;
     if (at_warp != 32) fail("only {} lanes of warp {} take part in a warp-wide operation", at_warp, warp);
+    for (int i = 0; i < 32; ++i) fibers[32 * warp + i].state = State::ready;
   }
 }
 
@@ -83,11 +84,21 @@ void run_block(int threads, bool backwards, const std::function<void()>& body) {
     fibers[i].state = State::ready;
     fibers[i].thread = {i};
   }
-  for (bool waiting = true; waiting;) {
-    waiting = false;
-    for (int i = 0; i < threads / 32; ++i) waiting |= run_warp(backwards ? threads / 32 - 1 - i : i, backwards);
+  for (int rounds = 0;; ++rounds) {
+    if (rounds == 100000) fail("the warps of a block wait for each other");
+    bool unfinished = false;
+    for (int i = 0; i < threads / 32; ++i) unfinished |= run_warp(backwards ? threads / 32 - 1 - i : i, backwards);
+    if (unfinished) continue;
+    for (int i = 0; i < threads; ++i) {
+      if (fibers[i].state != State::at_block) continue;
+      fibers[i].state = State::ready;
+      unfinished = true;
+    }
+    if (!unfinished) return;
   }
 }
+
+void let_others_run() { pause(State::ready); }
 
 void meet_block() { pause(State::at_block); }
 

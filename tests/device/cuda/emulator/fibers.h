@@ -29,6 +29,7 @@ struct Block {
   std::array<int, 3> index{};
   std::array<int, 3> grid{};
   uint8_t* shared = nullptr;
+  int compute_capability = 0;
   Thread* thread = nullptr;  // the one that runs
 };
 
@@ -37,6 +38,7 @@ extern Block block;
 void run_block(int threads, bool backwards, const std::function<void()>& body);
 
 void meet_block();
+void let_others_run();
 
 // This lane's offer for its next meeting.
 Offer& own_offer();

@@ -3,6 +3,8 @@
 #include <gtest/gtest.h>
 
 #include <bit>
+#include <memory>
+#include <utility>
 
 #include "base/half.h"
 
@@ -15,13 +17,19 @@ const std::vector<float> kHalfValues = [] {
   return values;
 }();
 
-float half_of(Halves pair, int which) { return kHalfValues[pair >> (16 * which) & 0xFFFF]; }
+struct BulkCopy {
+  void* to;
+  const void* from;
+  int bytes;
+};
 
 void expect_aligned(const void* address, int bytes = 0) {
   if ((reinterpret_cast<uintptr_t>(address) | bytes) % 16 != 0) ADD_FAILURE() << "not a multiple of 16 bytes";
 }
 
 }  // namespace
+
+float half_to_float(Halves pair, int which) { return kHalfValues[pair >> (16 * which) & 0xFFFF]; }
 
 uint32_t warp_min(uint32_t value) {
   std::memcpy(emulator::own_offer().data(), &value, sizeof value);
@@ -39,6 +47,22 @@ void copy_async(void* shared, const void* global, bool present) {
   std::memset(shared, 0xFF, 16);
   emulator::Thread& thread = *emulator::block.thread;
   thread.copies.push_back({shared, present ? global : nullptr, thread.committed});
+}
+
+// A signal is 0 until its copy starts, then points to that copy, and is 1 once it has landed.
+void copy_bulk(void* shared, const void* global, int bytes, uint64_t* signal) {
+  expect_aligned(shared, bytes);
+  expect_aligned(global);
+  EXPECT_EQ(*signal, 0);
+  std::memset(shared, 0xFF, bytes);
+  *signal = std::bit_cast<uint64_t>(new BulkCopy{shared, global, bytes});
+}
+
+void wait_for_signal(uint64_t* signal) {
+  while (*signal == 0) emulator::let_others_run();
+  if (*signal == 1) return;
+  const std::unique_ptr<BulkCopy> copy(std::bit_cast<BulkCopy*>(std::exchange(*signal, 1)));
+  std::memcpy(copy->to, copy->from, copy->bytes);
 }
 
 void land_copies(int pending) {
@@ -62,14 +86,14 @@ uint32_t permute_bytes(uint32_t low, uint32_t high, uint32_t selector) {
 Halves pack_halves(float low, float high) { return uint32_t{float_to_f16(high)} << 16 | float_to_f16(low); }
 
 Halves halves_fma(Halves a, Halves b, Halves c) {
-  return pack_halves(half_of(a, 0) * half_of(b, 0) + half_of(c, 0), half_of(a, 1) * half_of(b, 1) + half_of(c, 1));
+  return pack_halves(half_to_float(a, 0) * half_to_float(b, 0) + half_to_float(c, 0), half_to_float(a, 1) * half_to_float(b, 1) + half_to_float(c, 1));
 }
 
 void mma(Floats& sums, const Words<4>& a, Halves b0, Halves b1) {
   // Four numbers each of row g, of row g + 8 and of column g.
   const std::array<Halves, 6> pairs = {a[0], a[2], a[1], a[3], b0, b1};
   emulator::Offer& own = emulator::own_offer();
-  for (int i = 0; i < 12; ++i) own[i] = half_of(pairs[i / 2], i % 2);
+  for (int i = 0; i < 12; ++i) own[i] = half_to_float(pairs[i / 2], i % 2);
   const emulator::Offer* lanes = emulator::meet_warp();
   const int g = thread_index() % 32 / 4, t = thread_index() % 4;
   for (int e = 0; e < 4; ++e) {

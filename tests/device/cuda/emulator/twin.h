@@ -47,10 +47,19 @@ inline void wait_for_previous_kernel() {}
 inline void let_next_kernel_start() {}
 void prefetch(const void* address, int bytes);
 
-template <int N, bool Once>
-Words<N> load_weights(const uint8_t* address) {
+template <int N>
+Words<N> load_constant(const uint8_t* address) {
   return *reinterpret_cast<const Words<N>*>(address);
 }
+
+inline void compute_now(int& /*value*/) {}
+
+inline bool has_bulk_copies() { return emulator::block.compute_capability >= 90; }
+inline void hand_over_shared_memory() {}
+inline bool is_elected() { return thread_index() % 32 == 0; }
+inline void prepare_signal(uint64_t* signal) { *signal = 0; }
+void copy_bulk(void* shared, const void* global, int bytes, uint64_t* signal);
+void wait_for_signal(uint64_t* signal);
 
 void copy_async(void* shared, const void* global, bool present = true);
 inline void commit_copies() { ++emulator::block.thread->committed; }
@@ -65,6 +74,7 @@ uint32_t permute_bytes(uint32_t low, uint32_t high, uint32_t selector);
 inline uint32_t mask_or(uint32_t bits, uint32_t mask, uint32_t others) { return (bits & mask) | others; }
 
 Halves pack_halves(float low, float high);
+float half_to_float(Halves pair, int which);
 inline Halves repeat_half(Halves x, int which) { return (x >> (16 * which) & 0xFFFF) * 0x10001; }
 Halves halves_fma(Halves a, Halves b, Halves c);
 inline Halves halves_sub(Halves a, Halves b) { return halves_fma(b, 0xBC00BC00, a); }
