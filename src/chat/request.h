@@ -31,8 +31,10 @@ struct Conversation {
   std::string template_variables;  // a JSON object such as {"enable_thinking": false}, or empty
 };
 
+using Prompt = std::variant<Conversation, std::vector<Token>>;  // tokens are taken as they are
+
 struct Request {
-  std::variant<Conversation, std::vector<Token>> prompt;  // tokens are taken as they are
+  Prompt prompt;
   SamplingSettings sampling;
   std::vector<LogitBias> biases;
   std::vector<std::string> stop;    // the answer ends before the first of these

@@ -10,7 +10,8 @@ int serve_command(const Options& options) {
                                 .port = options.serve.port,
                                 .api_keys = options.serve.api_keys,
                                 .cors_origins = options.serve.cors_origins,
-                                .max_tokens = options.max_tokens};
+                                .max_tokens = options.max_tokens,
+                                .template_variables = template_variables(options.chat_template)};
   serve(settings, [&] {
     const auto file = std::make_shared<const ModelFile>(open_named_model(options));
     return ServedModel{options.serve.alias.empty() ? source.name : options.serve.alias, file,

@@ -104,8 +104,8 @@ void serve(const ServerSettings& settings, const std::function<ServedModel()>& l
       std::signal(received, SIG_DFL);  // a second one ends the process at once
     });
   }
-  log_info("{} is ready", model.name);
   router.open(std::move(model));
+  log_info("the model is ready");
   while (!stopping) std::this_thread::sleep_for(std::chrono::milliseconds(100));  // a signal handler can wake nobody
 }
 

@@ -15,6 +15,7 @@ struct ServerSettings {
   std::vector<std::string> api_keys;      // if there are any, a request needs one
   std::vector<std::string> cors_origins;  // allowed beside local ones; "*" allows all
   int max_tokens = -1;                    // for a request that names no limit
+  std::string template_variables;         // a JSON object, or empty; a request's own override these
 };
 
 struct ServedModel {

@@ -55,9 +55,21 @@ void absorb(Answer& answer, Event event) {
 // The replies to one HTTP request. Destroying it cancels them.
 class Delivery {
  public:
-  Delivery(const Call& call, const std::vector<Request>& requests, std::shared_ptr<AnswerFormat> format)
+  Delivery(const Call& call, Order order, std::shared_ptr<AnswerFormat> format)
       : hung_up_(call.http.hung_up), stopping_(call.stopping), format_(std::move(format)) {
-    for (const Request& request : requests) replies_.push_back(call.model.chat->start(request));
+    if (order.prompts.size() * order.choices_per_prompt > kMaxChoices) {
+      fail("\"n\" times the number of prompts is more than {}", kMaxChoices);
+    }
+    const Chat& chat = *call.model.chat;
+    Request& request = order.options;
+    const int64_t seed = *request.sampling.or_else(chat.engine().defaults()).seed;
+    for (Prompt& prompt : order.prompts) {
+      request.prompt = std::move(prompt);
+      for (uint64_t choice = 0; choice < static_cast<uint64_t>(order.choices_per_prompt); ++choice) {
+        if (seed != -1) request.sampling.seed = static_cast<int64_t>(seed + choice);  // or all would be the same
+        replies_.push_back(chat.start(request));
+      }
+    }
   }
 
   HttpResponse whole() {
@@ -159,10 +171,10 @@ HttpResponse error_response(const std::exception& error) {
   return error_response(dynamic_cast<const Error*>(&error) ? 400 : 500, error.what());
 }
 
-HttpResponse answer(const Call& call, const std::vector<Request>& requests, bool stream,
-                    std::shared_ptr<AnswerFormat> format) {
+HttpResponse answer(const Call& call, Order order, std::shared_ptr<AnswerFormat> format) {
   try {
-    auto delivery = std::make_shared<Delivery>(call, requests, format);
+    const bool stream = order.stream;
+    auto delivery = std::make_shared<Delivery>(call, std::move(order), format);
     if (!stream) return delivery->whole();
     return {.stream = [delivery](const Send& send) { delivery->stream(send); }};
   } catch (const ContextOverflow& overflow) {

@@ -1,18 +1,16 @@
 #pragma once
 
 #include <memory>
-#include <nlohmann/json_fwd.hpp>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "chat/request.h"
+#include "server/api/requests.h"
 #include "server/api/routes.h"
 
 // From replies to responses, streamed or whole.
 namespace hearth::api {
-
-using Json = nlohmann::json;
 
 struct Answer {
   std::string text;
@@ -35,8 +33,7 @@ class AnswerFormat {
 };
 
 // Starts the requests, so that whatever is wrong with one is an error before any stream begins.
-HttpResponse answer(const Call& call, const std::vector<Request>& requests, bool stream,
-                    std::shared_ptr<AnswerFormat> format);
+HttpResponse answer(const Call& call, Order order, std::shared_ptr<AnswerFormat> format);
 
 HttpResponse json_response(const Json& body);
 void append_event(std::string& out, const Json& data);

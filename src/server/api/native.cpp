@@ -98,10 +98,12 @@ HttpResponse health(const Call&) { return json_response({{"status", "ok"}}); }
 
 HttpResponse native_completion(const Call& call) {
   const Json body = parse_body(call.http.body);
-  Request request = read_options(body, call);
-  if (const std::optional<int> top = integer_field(body, "n_probs"); top > 0) request.top_logprobs = top;
-  return answer(call, read_prompts(body, call, request), flag_field(body, "stream", false),
-                std::make_shared<NativeFormat>(call.model, request, flag_field(body, "return_tokens", false)));
+  Order order = read_order(body, call);
+  order.prompts = read_prompts(body, call.model.chat->tokenizer());
+  if (const std::optional<int> top = integer_field(body, "n_probs"); top > 0) order.options.top_logprobs = top;
+  const auto format =
+      std::make_shared<NativeFormat>(call.model, order.options, flag_field(body, "return_tokens", false));
+  return answer(call, std::move(order), format);
 }
 
 HttpResponse tokenize(const Call& call) {
@@ -128,7 +130,7 @@ HttpResponse detokenize(const Call& call) {
 }
 
 HttpResponse apply_template(const Call& call) {
-  return json_response({{"prompt", call.model.chat->prompt_text(read_conversation(parse_body(call.http.body)))}});
+  return json_response({{"prompt", call.model.chat->prompt_text(read_conversation(parse_body(call.http.body), call))}});
 }
 
 }  // namespace hearth::api

@@ -55,7 +55,7 @@ class OpenAiFormat : public AnswerFormat {
   }
 
  protected:
-  OpenAiFormat(const Call& call, const Json& body, const Request& request, std::string id, const char* object)
+  OpenAiFormat(const Call& call, const Json& body, const Order& order, std::string id, const char* object)
       : vocabulary_(call.model.chat->tokenizer().vocabulary()),
         envelope_{{"id", std::move(id)},
                   {"object", object},
@@ -63,8 +63,8 @@ class OpenAiFormat : public AnswerFormat {
                   {"model", call.model.name},
                   {"system_fingerprint", "hearth"},
                   {"choices", Json::array()}},
-        choices_per_prompt_(integer_field(body, "n").value_or(1)),
-        wants_logprobs_(request.top_logprobs.has_value()),
+        choices_per_prompt_(order.choices_per_prompt),
+        wants_logprobs_(order.options.top_logprobs.has_value()),
         wants_usage_(flag_field(field(body, "stream_options"), "include_usage", false)) {}
 
   virtual void put_text(Json& choice, const std::string& text, bool streamed) const = 0;
@@ -112,8 +112,9 @@ class OpenAiFormat : public AnswerFormat {
 
 class ChatFormat : public OpenAiFormat {
  public:
-  ChatFormat(const Call& call, const Json& body, const Request& request, bool stream)
-      : OpenAiFormat(call, body, request, new_id("chatcmpl"), stream ? "chat.completion.chunk" : "chat.completion") {}
+  ChatFormat(const Call& call, const Json& body, const Order& order)
+      : OpenAiFormat(call, body, order, new_id("chatcmpl"),
+                     order.stream ? "chat.completion.chunk" : "chat.completion") {}
 
   void begin(size_t index, std::string& out) override {
     Json opening = choice(index, {}, true);
@@ -135,8 +136,8 @@ class ChatFormat : public OpenAiFormat {
 
 class CompletionFormat : public OpenAiFormat {
  public:
-  CompletionFormat(const Call& call, const Json& body, const Request& request)
-      : OpenAiFormat(call, body, request, new_id("cmpl"), "text_completion") {}
+  CompletionFormat(const Call& call, const Json& body, const Order& order)
+      : OpenAiFormat(call, body, order, new_id("cmpl"), "text_completion") {}
 
  private:
   void put_text(Json& choice, const std::string& text, bool) const override { choice["text"] = text; }
@@ -166,25 +167,25 @@ class CompletionFormat : public OpenAiFormat {
 
 HttpResponse openai_chat(const Call& call) {
   const Json body = parse_body(call.http.body);
-  Request request = read_options(body, call);
-  request.prompt = read_conversation(body);
+  Order order = read_order(body, call);
+  order.prompts.emplace_back(read_conversation(body, call));
   const std::optional<int> top = integer_field(body, "top_logprobs");
   if (flag_field(body, "logprobs", false)) {
-    request.top_logprobs = top.value_or(0);
+    order.options.top_logprobs = top.value_or(0);
   } else if (top > 0) {
     fail(R"("top_logprobs" needs "logprobs": true)");
   }
-  const bool stream = flag_field(body, "stream", false);
-  return answer(call, repeat_for_choices(body, call, request), stream,
-                std::make_shared<ChatFormat>(call, body, request, stream));
+  const auto format = std::make_shared<ChatFormat>(call, body, order);
+  return answer(call, std::move(order), format);
 }
 
 HttpResponse openai_completion(const Call& call) {
   const Json body = parse_body(call.http.body);
-  Request request = read_options(body, call);
-  request.top_logprobs = integer_field(body, "logprobs");
-  return answer(call, read_prompts(body, call, request), flag_field(body, "stream", false),
-                std::make_shared<CompletionFormat>(call, body, request));
+  Order order = read_order(body, call);
+  order.prompts = read_prompts(body, call.model.chat->tokenizer());
+  order.options.top_logprobs = integer_field(body, "logprobs");
+  const auto format = std::make_shared<CompletionFormat>(call, body, order);
+  return answer(call, std::move(order), format);
 }
 
 HttpResponse list_models(const Call& call) {

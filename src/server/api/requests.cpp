@@ -103,6 +103,7 @@ std::vector<LogitBias> read_biases(const Json& body, const Tokenizer& tokenizer)
   const auto add = [&](const Json& target, const Json& amount) {
     const float bias = amount == false ? -INFINITY : to_float(amount, "logit_bias");
     for (const Token token : read_tokens(target, tokenizer, Controls::as_text, false)) biases.push_back({token, bias});
+    if (biases.size() > kMaxBiases) fail("\"logit_bias\" names more than {} tokens", kMaxBiases);
   };
   if (const Json& given = field(body, "logit_bias"); given.is_object()) {
     for (const auto& [key, amount] : given.get_ref<const Json::object_t&>()) {
@@ -156,22 +157,19 @@ Message read_message(const Json& given) {
   return message;
 }
 
-std::string read_template_variables(const Json& body) {
-  Json variables = field(body, "chat_template_kwargs");
-  if (!variables.is_null() && !variables.is_object()) fail("\"chat_template_kwargs\" must be an object");
+std::string read_template_variables(const Json& body, const std::string& defaults) {
+  Json variables = defaults.empty() ? Json::object() : Json::parse(defaults);
+  if (const Json& given = field(body, "chat_template_kwargs"); !given.is_null()) {
+    if (!given.is_object()) fail("\"chat_template_kwargs\" must be an object");
+    variables.update(given);
+  }
   const std::string effort = text_field(body, "reasoning_effort");
   if (effort == "none") {
     variables["enable_thinking"] = false;
   } else if (!effort.empty()) {
     variables["reasoning_effort"] = effort;
   }
-  return variables.is_null() ? "" : variables.dump();
-}
-
-size_t read_choices(const Json& body, size_t prompts) {
-  const int each = integer_field(body, "n").value_or(1);
-  if (each < 1 || each * prompts > kMaxChoices) fail("\"n\" times the prompts must be from 1 to {}", kMaxChoices);
-  return each;
+  return variables.dump();
 }
 
 }  // namespace
@@ -210,9 +208,9 @@ std::string text_field(const Json& object, const char* name) {
   return value.is_null() ? "" : value.get<std::string>();
 }
 
-Conversation read_conversation(const Json& body) {
+Conversation read_conversation(const Json& body, const Call& call) {
   refuse_unsupported(body);
-  Conversation conversation{.template_variables = read_template_variables(body)};
+  Conversation conversation{.template_variables = read_template_variables(body, call.settings.template_variables)};
   for (const Json& message : list_field(body, "messages")) conversation.messages.push_back(read_message(message));
   if (conversation.messages.empty()) fail("\"messages\" must hold at least one message");
   return conversation;
@@ -234,7 +232,7 @@ std::vector<Token> read_tokens(const Json& value, const Tokenizer& tokenizer, Co
   return tokens;
 }
 
-Request read_options(const Json& body, const Call& call) {
+Order read_order(const Json& body, const Call& call) {
   refuse_unsupported(body);
   Request request{.sampling = {.temperature = number_field(body, "temperature"),
                                .top_k = integer_field(body, "top_k"),
@@ -253,30 +251,21 @@ Request read_options(const Json& body, const Call& call) {
     request.max_tokens = integer_field(body, name).value_or(request.max_tokens);
   }
   if (request.max_tokens < 0) request.max_tokens = call.settings.max_tokens;
-  return request;
+  const int choices = integer_field(body, "n").value_or(1);
+  if (choices < 1) fail("\"n\" must be 1 or more");
+  return {std::move(request), {}, choices, flag_field(body, "stream", false)};
 }
 
-std::vector<Request> repeat_for_choices(const Json& body, const Call& call, const Request& request) {
-  std::vector<Request> requests(read_choices(body, 1), request);
-  const auto seed = request.sampling.or_else(call.model.chat->engine().defaults()).seed;
-  for (size_t i = 1; i < requests.size() && seed != -1; ++i) {
-    requests[i].sampling.seed = static_cast<int64_t>(static_cast<uint64_t>(*seed) + i);  // or all would be the same
-  }
-  return requests;
-}
-
-std::vector<Request> read_prompts(const Json& body, const Call& call, Request options) {
+std::vector<Prompt> read_prompts(const Json& body, const Tokenizer& tokenizer) {
   const Json& prompt = field(body, "prompt");
   if (prompt.empty()) fail("\"prompt\" is required");
   const bool several = prompt.is_array() && std::none_of(prompt.begin(), prompt.end(), std::mem_fn(&Json::is_number));
-  const size_t count = several ? prompt.size() : 1;
-  read_choices(body, count);
-  std::vector<Request> requests;
-  for (size_t i = 0; i < count; ++i) {
-    options.prompt = read_tokens(several ? prompt[i] : prompt, call.model.chat->tokenizer(), Controls::as_tokens, true);
-    for (Request& choice : repeat_for_choices(body, call, options)) requests.push_back(std::move(choice));
+  if (several && prompt.size() > kMaxChoices) fail("there are more than {} prompts", kMaxChoices);
+  std::vector<Prompt> prompts;
+  for (size_t i = 0; i < (several ? prompt.size() : 1); ++i) {
+    prompts.emplace_back(read_tokens(several ? prompt[i] : prompt, tokenizer, Controls::as_tokens, true));
   }
-  return requests;
+  return prompts;
 }
 
 }  // namespace hearth::api
