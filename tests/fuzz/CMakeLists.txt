@@ -13,3 +13,4 @@ endfunction()
 
 hearth_fuzzer(gguf hearth_format)
 hearth_fuzzer(safetensors hearth_format)
+hearth_fuzzer(jinja hearth_text)

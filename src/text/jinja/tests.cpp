@@ -46,7 +46,7 @@ constexpr std::pair<std::string_view, Builtin> kTests[] = {
     {"integer", has_type<Type::integer>},
     {"float", has_type<Type::real>},
     {"mapping", has_type<Type::dict>},
-    {"callable", has_type<Type::function>},
+    {"callable", [](In value, Args) { return Value::boolean(value.is(Type::function) || !value.is_defined()); }},
     {"escaped", has_type<Type::markup>},
     {"true", [](In value, Args) { return Value::boolean(value.is(Type::boolean) && value.truth()); }},
     {"false", [](In value, Args) { return Value::boolean(value.is(Type::boolean) && !value.truth()); }},

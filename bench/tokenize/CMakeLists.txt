@@ -1,0 +1,2 @@
+add_executable(hearth_tokenize main.cpp)
+target_link_libraries(hearth_tokenize PRIVATE hearth_text)

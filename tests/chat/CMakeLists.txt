@@ -1,0 +1,1 @@
+hearth_test(chat USES hearth_chat)

@@ -1,0 +1,1 @@
+hearth_test(text USES hearth_text)
