@@ -2,7 +2,7 @@
 name: hearth-lint
 channels: [conda-forge]
 dependencies:
-  - clang-tools=20
-  - clang-20  # the compiler headers that clang-tidy reads
+  - clang-tools=22  # older ones also run their matchers over system headers, which is slow
+  - clang-22  # the compiler headers that clang-tidy reads
   - ruff
   - mypy
