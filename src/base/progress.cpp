@@ -20,6 +20,12 @@ int terminal_columns() {
 
 }  // namespace
 
+std::string format_count(int64_t count) {
+  const auto value = static_cast<double>(count);
+  if (value >= 1e9) return fmt::format("{:.2f} B", value / 1e9);
+  return value >= 1e6 ? fmt::format("{:.1f} M", value / 1e6) : fmt::format("{:.1f} K", value / 1e3);
+}
+
 std::string format_bytes(double bytes) {
   if (bytes < 1024) return fmt::format("{:.0f} B", bytes);
   constexpr std::array kUnits = {"KiB", "MiB", "GiB", "TiB"};

@@ -7,6 +7,9 @@
 
 namespace hearth {
 
+// "1.24 B", "134.5 M"
+std::string format_count(int64_t count);
+
 // "1.25 GiB"
 std::string format_bytes(double bytes);
 

@@ -81,11 +81,6 @@ std::string achieved(const BenchRow& row, const Rates& rates) {
   return beside_ceiling(rates.operations_per_second / 1e12, row.ceilings.int8_ops_per_second / 1e12, "TOP/s", 2);
 }
 
-std::string parameter_count(int64_t count) {
-  const auto value = static_cast<double>(count);
-  return value < 1e9 ? fmt::format("{:.2f} M", value / 1e6) : fmt::format("{:.2f} B", value / 1e9);
-}
-
 Json record_of(const BenchRow& row) {
   const Options& settings = *row.settings;
   const Rates rates = rates_of(row);
@@ -209,7 +204,7 @@ void BenchReport::add_to_table(const BenchRow& row) const {
   const Rates rates = rates_of(row);
   column("model", 20, row.model_type);
   column("size", 10, format_bytes(static_cast<double>(row.model_bytes)));
-  column("params", 8, parameter_count(row.parameters));
+  column("params", 8, format_count(row.parameters));
   column("backend", 7, row.gpu.empty() ? "CPU" : "CUDA");
   for (const size_t shown : settings_shown_) {
     const auto& [title, value] = kSettingColumns[shown];

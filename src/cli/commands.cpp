@@ -81,6 +81,8 @@ int dispatch(std::span<const std::string> arguments) {
     fmt::print("hearth {} (build {}, commit {})\n", version().number, version().build, version().commit);
   } else if (first == "--list-devices") {
     print_devices();
+  } else if (first.starts_with('-')) {
+    fail("a command comes before the flags, as in: hearth run {} ...", first);
   } else {
     fail("'{}' is not a command; `hearth` alone lists them", first);
   }

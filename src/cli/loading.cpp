@@ -46,7 +46,12 @@ std::string locate_model(const ModelSource& source, const Options& options) {
     request.repo = source.name;
     return resolve_hf(request);
   }
-  return source.name.starts_with("random:") ? source.name : resolve_local(source.name).string();
+  if (source.name.starts_with("random:")) return source.name;
+  const std::filesystem::path path = resolve_local(source.name);
+  if (std::error_code unreadable; !path.has_parent_path() && !std::filesystem::exists(path, unreadable)) {
+    fail("there is no file or folder '{}' here; a model to download is named as -hf OWNER/REPO[:TAG]", source.name);
+  }
+  return path.string();
 }
 
 ModelFile open_located(const std::string& location, const Options& options) {

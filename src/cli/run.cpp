@@ -1,8 +1,9 @@
 #include <algorithm>
 #include <iostream>
-#include <sstream>
+#include <iterator>
 #include <utility>
 
+#include "base/ascii.h"
 #include "cli/commands.h"
 #include "cli/loading.h"
 #include "cli/terminal.h"
@@ -17,8 +18,6 @@ constexpr std::string_view kChatHelp = R"(/exit or Ctrl-D   leave
 /read FILE        add a text file to the next message
 Ctrl-C stops an answer. A line that ends in \ goes on in the next.
 )";
-
-bool is_blank(std::string_view text) { return text.find_first_not_of(" \t\r\n") == text.npos; }
 
 void log_speed(const GenerationStats& stats) {
   const auto rate = [](int tokens, double seconds) { return tokens > 0 && seconds > 0 ? tokens / seconds : 0; };
@@ -128,11 +127,11 @@ void converse(Dialogue& dialogue, const Options& options) {
       } else if (word == "/regen") {
         dialogue.regenerate();
       } else if (word == "/read") {
-        const std::vector<std::string> path = split_list(line->substr(word.size()), "\n");
-        if (path.size() != 1) fail("/read needs a file");
-        attached += read_text_file(path[0]) + "\n\n";
-        log_info("{} will go with the next message.", path[0]);
-      } else if (!is_blank(*line)) {
+        const std::string path(trimmed(std::string_view(*line).substr(word.size())));
+        if (path.empty()) fail("/read needs a file");
+        attached += read_text_file(path) + "\n\n";
+        log_info("{} will go with the next message.", path);
+      } else if (!trimmed(*line).empty()) {
         dialogue.say(std::exchange(attached, "") + *line);
         if (options.run.single_turn) return;
       }
@@ -149,11 +148,9 @@ std::optional<std::string> only_prompt(const RunOptions& run) {
     if (!run.conversation) fail("--no-conversation needs a prompt: -p TEXT, -f FILE or standard input");
     return std::nullopt;
   }
-  std::ostringstream bytes;
-  bytes << std::cin.rdbuf();
-  std::string piped = clean_text(std::move(bytes).str(), "standard input");
+  std::string piped = clean_text({std::istreambuf_iterator<char>(std::cin), {}}, "standard input");
   if (piped.ends_with('\n')) piped.pop_back();
-  if (!is_blank(piped)) return run.prompt ? piped + "\n\n" + *run.prompt : piped;
+  if (!trimmed(piped).empty()) return run.prompt ? piped + "\n\n" + *run.prompt : piped;
   if (!run.prompt) fail("there is no prompt: standard input is empty, and there is no -p");
   return run.prompt;
 }

@@ -20,12 +20,6 @@ void print_row(std::string_view label, const T& value) {
   print_text(fmt::format("  {:<19} {}\n", label, value));
 }
 
-std::string format_count(int64_t count) {
-  const auto value = static_cast<double>(count);
-  if (value >= 1e9) return fmt::format("{:.2f} B", value / 1e9);
-  return value >= 1e6 ? fmt::format("{:.1f} M", value / 1e6) : fmt::format("{:.1f} K", value / 1e3);
-}
-
 struct Totals {
   int64_t weights = 0;
   size_t bytes = 0;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "options/values.h"
 
@@ -47,6 +48,7 @@ BenchTest to_bench_test(V text) {
 // Editors end a file with a newline that its writer did not mean.
 std::string read_prompt_file(V path) {
   std::string text = read_text_file(std::string(path));
+  if (trimmed(text).empty()) fail("{} is empty", path);
   if (text.ends_with('\n')) text.pop_back();
   return text;
 }

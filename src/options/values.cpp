@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cmath>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "base/file.h"
 
@@ -49,8 +50,7 @@ float to_float(std::string_view text) {
 }
 
 std::optional<bool> as_bool(std::string_view text) {
-  std::string word(text);
-  std::ranges::transform(word, word.begin(), [](unsigned char c) { return std::tolower(c); });
+  const std::string word = lower_case(text);
   if (word == "on" || word == "enabled" || word == "true" || word == "1") return true;
   if (word == "off" || word == "disabled" || word == "false" || word == "0") return false;
   return std::nullopt;
@@ -70,13 +70,10 @@ int to_choice(std::string_view text, std::string_view choices) {
 }
 
 std::vector<std::string> split_list(std::string_view text, std::string_view separators) {
-  constexpr std::string_view kSpaces = " \t\r";
   std::vector<std::string> parts;
   for (size_t start = 0; start < text.size();) {
     const size_t end = std::min(text.find_first_of(separators, start), text.size());
-    std::string_view part = text.substr(start, end - start);
-    part.remove_prefix(std::min(part.find_first_not_of(kSpaces), part.size()));
-    if (!part.empty()) parts.emplace_back(part.substr(0, part.find_last_not_of(kSpaces) + 1));
+    if (const std::string_view part = trimmed(text.substr(start, end - start)); !part.empty()) parts.emplace_back(part);
     start = end + 1;
   }
   return parts;

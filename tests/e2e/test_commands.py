@@ -5,7 +5,7 @@ import re
 import openai
 import pytest
 
-from harness import BIN, HEARTH, hearth, refusal, run, serving
+from harness import hearth, refusal, serving
 
 TINY = "random:tiny-llama"
 
@@ -29,6 +29,8 @@ def test_devices_are_listed_without_a_model(monkeypatch):
     ("arguments", "words"),
     [
         (["chat"], "'chat' is not a command"),
+        (["-m", "a.gguf"], "as in: hearth run -m"),
+        (["run", "gemma4:31b"], "-hf OWNER/REPO"),
         (["run"], "name a model"),
         (["run", TINY, "--bogus"], "invalid argument: --bogus"),
         (["run", TINY, "hello"], "unexpected argument 'hello'"),
@@ -69,8 +71,8 @@ def test_template_variables_from_flags_are_defaults_that_a_request_overrides():
 @pytest.fixture(scope="module")
 def good_file(tmp_path_factory):
     path = tmp_path_factory.mktemp("model") / "tiny.gguf"
-    run(BIN / "model_probe", "gguf", TINY, path)
-    assert run(HEARTH, "run", path, "-p", "Hi", "-n", 1).stdout
+    hearth("quantize", TINY + ":F16", path, "Q8_0")
+    assert hearth("run", path, "-p", "Hi", "-n", 1)
     return path.read_bytes()
 
 

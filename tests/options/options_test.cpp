@@ -129,6 +129,7 @@ TEST(Options, ReadsFilesAsEditorsSaveThem) {
   EXPECT_THAT(parse(kServe, "--api-key-file " + file_with("\xEF\xBB\xBFone \r\n\r\n# old\r\ntwo")).serve.api_keys,
               ElementsAre("one", "two"));
   EXPECT_THAT(refusal(kServe, "--api-key-file " + file_with("\n")), HasSubstr("no key"));
+  EXPECT_THAT(refusal(kRun, "-f " + file_with("\n")), HasSubstr("is empty"));
   EXPECT_EQ(parse(kRun, "-f " + file_with("\xEF\xBB\xBF"
                                           "a\r\nb\\n\r\n"))
                 .run.prompt,
