@@ -57,7 +57,7 @@ class ReferenceExecutable final : public HostExecutable {
 
  private:
   void execute(const Op& op) override {
-    std::visit([this](const auto& each) { compute(each); }, op);
+    std::visit([this](const auto& each) { this->compute(each); }, op);
   }
 
   Vector read(Value value, size_t index) const { return {row(value, index), row(value, index) + value.width}; }
