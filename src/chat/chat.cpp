@@ -18,12 +18,10 @@ std::vector<int> checkpoints_of(const std::vector<Token>& prompt, const Vocabula
 
 }  // namespace
 
-Chat::Chat(const ModelFile& file, std::unique_ptr<Engine> engine, const std::string& chat_template,
-           const std::string& template_variables)
+Chat::Chat(const ModelFile& file, std::unique_ptr<Engine> engine, const std::string& chat_template)
     : tokenizer_(file),
       writer_(std::make_unique<PromptWriter>(
-          chat_template.empty() ? file.metadata.text("tokenizer.chat_template", "") : chat_template, tokenizer_,
-          template_variables)),
+          chat_template.empty() ? file.metadata.text("tokenizer.chat_template", "") : chat_template, tokenizer_)),
       engine_(std::move(engine)) {}
 
 Chat::~Chat() = default;

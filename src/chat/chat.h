@@ -18,9 +18,7 @@ class PromptWriter;
 class Chat {
  public:
   // A `chat_template` (Jinja source) replaces the file's. With neither, conversations are written as ChatML.
-  // `template_variables` is a JSON object of defaults for those of a Conversation.
-  Chat(const ModelFile& file, std::unique_ptr<Engine> engine, const std::string& chat_template = {},
-       const std::string& template_variables = {});
+  Chat(const ModelFile& file, std::unique_ptr<Engine> engine, const std::string& chat_template = {});
   ~Chat();
 
   // Returns at once; the reply must not outlive this. Throws as Engine::start does, and Error if the template refuses

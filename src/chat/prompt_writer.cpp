@@ -19,8 +19,7 @@ bool is_unfinished(const Message& last) { return last.speaker == Speaker::assist
 
 }  // namespace
 
-PromptWriter::PromptWriter(std::string_view source, const Tokenizer& tokenizer, std::string default_variables)
-    : tokenizer_(tokenizer), default_variables_(std::move(default_variables)) {
+PromptWriter::PromptWriter(std::string_view source, const Tokenizer& tokenizer) : tokenizer_(tokenizer) {
   try {
     template_.emplace(source.empty() ? kChatMl : source);
   } catch (const Error& error) {
@@ -76,11 +75,10 @@ jinja::Value PromptWriter::message(const Message& message, bool continued) const
 
 jinja::Dict PromptWriter::variables(const Conversation& conversation, bool continued) const {
   jinja::Dict all;
-  for (const std::string* json : {&default_variables_, &conversation.template_variables}) {
-    if (json->empty()) continue;
-    const jinja::Value given = shielded(jinja::from_json(*json));
+  if (!conversation.template_variables.empty()) {
+    const jinja::Value given = shielded(jinja::from_json(conversation.template_variables));
     if (!given.is(jinja::Value::Type::dict)) fail("the template's variables must be a JSON object");
-    for (const auto& [name, value] : given.as_dict()) all.set(name, value);
+    all = given.as_dict();
   }
   for (const std::string_view name : {"tools", "documents"}) {  // transformers always defines these
     if (!all.find(name)) all.set(name, jinja::Value::none());

@@ -14,7 +14,7 @@ namespace hearth {
 class PromptWriter {
  public:
   // A template that does not parse fails only in write(), so that the model can still complete plain prompts.
-  PromptWriter(std::string_view source, const Tokenizer& tokenizer, std::string default_variables = {});
+  PromptWriter(std::string_view source, const Tokenizer& tokenizer);
 
   // The result is for Tokenizer::encode_shielded: only the template's own text can spell a control token.
   std::string write(const Conversation& conversation) const;
@@ -27,7 +27,6 @@ class PromptWriter {
   jinja::Dict variables(const Conversation& conversation, bool continued) const;
 
   const Tokenizer& tokenizer_;
-  std::string default_variables_;
   std::optional<jinja::Template> template_;
   std::string syntax_error_;
 };

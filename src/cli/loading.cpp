@@ -16,14 +16,6 @@ bool looks_like_a_repository(const std::string& name) {
          !std::filesystem::exists(path.parent_path(), unreadable);
 }
 
-// --chat-template-kwargs and --reasoning as one JSON object.
-std::string template_variables(const TemplateOptions& options) {
-  auto variables = nlohmann::ordered_json::parse(options.variables.empty() ? "{}" : options.variables, nullptr, false);
-  if (!variables.is_object()) fail("--chat-template-kwargs: this is not a JSON object: {}", options.variables);
-  if (options.thinking) variables["enable_thinking"] = *options.thinking;
-  return variables.dump();
-}
-
 }  // namespace
 
 std::vector<ModelSource> named_models(const Options& options) {
@@ -59,13 +51,19 @@ ModelFile open_located(const std::string& location, const Options& options) {
 }
 
 std::unique_ptr<Chat> load_chat(const ModelFile& file, const Options& options) {
-  const std::string variables = template_variables(options.chat_template);
   const SamplingSettings defaults = options.sampling.or_else(recommended_sampling(file.metadata));
   auto engine = std::make_unique<Engine>(load_runner(file, options.load), defaults);
   const SamplingSettings& used = engine->defaults();
   log_info("sampling: temperature {}, top-k {}, top-p {}, min-p {}, repeat penalty {}", *used.temperature, *used.top_k,
            *used.top_p, *used.min_p, *used.repeat_penalty);
-  return std::make_unique<Chat>(file, std::move(engine), options.chat_template.source, variables);
+  return std::make_unique<Chat>(file, std::move(engine), options.chat_template.source);
+}
+
+std::string template_variables(const TemplateOptions& options) {
+  auto variables = nlohmann::ordered_json::parse(options.variables.empty() ? "{}" : options.variables, nullptr, false);
+  if (!variables.is_object()) fail("--chat-template-kwargs: this is not a JSON object: {}", options.variables);
+  if (options.thinking) variables["enable_thinking"] = *options.thinking;
+  return variables.dump();
 }
 
 }  // namespace hearth

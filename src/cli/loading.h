@@ -25,4 +25,7 @@ inline ModelFile open_named_model(const Options& options) {
 
 std::unique_ptr<Chat> load_chat(const ModelFile& file, const Options& options);
 
+// --chat-template-kwargs and --reasoning as one JSON object.
+std::string template_variables(const TemplateOptions& options);
+
 }  // namespace hearth

@@ -59,7 +59,7 @@ class Dialogue {
   Dialogue(const Chat& chat, const Options& options) : chat_(chat), options_(options) { clear(); }
 
   void clear() {
-    conversation_ = {};
+    conversation_ = {.template_variables = template_variables(options_.chat_template)};
     if (!options_.run.system_prompt.empty()) conversation_.messages = {{Speaker::system, options_.run.system_prompt}};
   }
 
