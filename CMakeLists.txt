@@ -20,9 +20,7 @@ include(cmake/targets.cmake)
 
 # Each folder may use only those before it.
 foreach(folder base format text device device/reference device/cpu device/cuda model engine chat store options server cli)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${folder}/CMakeLists.txt)
-    add_subdirectory(src/${folder})
-  endif()
+  add_subdirectory(src/${folder})
 endforeach()
 
 if(HEARTH_TESTS)
