@@ -9,7 +9,7 @@
 
 namespace hearth {
 
-// A name such as Q4_K_M stands for a choice of format per tensor, the same as llama.cpp makes.
+// A name such as Q4_K_M stands for a choice of format per tensor, after llama.cpp's.
 struct Mix {
   std::string_view name;
   int file_type;  // general.file_type
