@@ -1,6 +1,6 @@
 // Times a model on the first GPU, kernel by kernel, and sweeps the tuning.
 //
-//     gpu_profile [depth=2048] [step=2048] [overlap=1] [prompt=0] [tune=SHARED,AHEAD,RELEASE,ATTENTION,SPLITS]... MODEL...
+//     gpu_profile [depth=2048] [step=2048] [overlap=1] [prompt=0] [blocks=0] [tokens=1] [tune=SHARED,AHEAD,RELEASE,MIXER,SPLITS]... MODEL...
 //
 // A setting holds for the models after it. A model is a file or random:NAME.
 #include <fmt/format.h>
@@ -20,6 +20,8 @@ namespace {
 struct Settings {
   int depth = 2048;
   int step = 2048;
+  int tokens = 1;
+  int blocks = 0;
   bool overlap = true;
   bool prompt_kernels = false;
   std::vector<Tuning> sweep;
@@ -68,7 +70,7 @@ void print_kernels(const std::vector<KernelTime>& times, int tokens) {
     const uint64_t before = times[i - 1].trace.finished;
     ++row->count;
     row->total += micros(before, trace.finished);
-    row->early += micros(trace.started, before);
+    row->early += micros(trace.blocks[0].started, before);
     row->wait += micros(before, trace.released);
     if (trace.prepared > trace.released) row->input += micros(trace.released, trace.prepared);
     if (trace.multiplied > trace.prepared) row->sums += micros(trace.prepared, trace.multiplied);
@@ -80,6 +82,27 @@ void print_kernels(const std::vector<KernelTime>& times, int tokens) {
     fmt::print("  {:<22}{:>8.2f}{:>5}{:>9.2f}{:>7.2f}{:>6.2f}{:>7.2f}{:>7.2f}{:>7.0f}{:>9.0f}\n", row.name, bytes / 1e6,
                row.count, row.total / row.count, row.early / row.count, row.wait / row.count, row.input / row.count, row.sums / row.count,
                tokens == 1 ? bytes * row.count / row.total / 1e3 : 0, row.total);
+  }
+}
+
+// For a few kernels in the middle: when their blocks start and end, counted from the end of the kernel before.
+void print_blocks(const std::vector<KernelTime>& times, int kernels) {
+  for (size_t i = times.size() / 2; i < times.size() / 2 + kernels; ++i) {
+    const auto& [launch, trace] = times[i];
+    const auto blocks = std::span(trace.blocks).first(std::min(kTracedBlocks, launch.grid[0] * launch.grid[1]));
+    std::vector<double> starts, alone, sharing;
+    const auto since = [&](uint64_t time) { return static_cast<double>(static_cast<int64_t>(time - times[i - 1].trace.finished)) / 1e3; };
+    for (const Trace::Block& block : blocks) {
+      starts.push_back(since(block.started));
+      const bool shares = std::ranges::count(blocks, block.multiprocessor, &Trace::Block::multiprocessor) > 1;
+      (shares ? sharing : alone).push_back(since(block.finished));
+    }
+    const auto spread = [](std::vector<double>& x) {
+      std::ranges::sort(x);
+      return x.empty() ? "" : fmt::format("{:.1f} {:.1f} {:.1f}", x.front(), x[x.size() / 2], x.back());
+    };
+    fmt::print("  {:<15}{:>6.1f} MB start {:<18} {:>3} alone end {:<16} {:>3} sharing end {}\n", launch.kernel,
+               static_cast<double>(launch.weight_bytes) / 1e6, spread(starts), alone.size(), spread(alone), sharing.size(), spread(sharing));
   }
 }
 
@@ -101,11 +124,14 @@ class Profiler {
                single / generation_rate(8));
     for (const Tuning& tuning : settings_.sweep) {
       executable_.retune(tuning);
-      fmt::print("  tune={},{},{},{},{}: {:.1f}\n", tuning.shared_kib, tuning.ahead_kib, tuning.release_kib, tuning.attention_mib, tuning.max_splits, generation_rate(1));
+      fmt::print("  tune={},{},{},{},{},{},{},{}: {:.1f}\n", tuning.shared_kib, tuning.ahead_kib, tuning.release_kib, tuning.mixer_ahead_kib, tuning.max_splits, tuning.pace, tuning.early_kib, tuning.stash, generation_rate(1));
     }
-    executable_.retune({.trace = true});
-    generation_rate(1);
+    Tuning traced = settings_.sweep.empty() ? Tuning{} : settings_.sweep.back();
+    traced.trace = true;
+    executable_.retune(traced);
+    generation_rate(settings_.tokens);
     print_kernels(executable_.times(PassKind::generated), 1);
+    print_blocks(executable_.times(PassKind::generated), settings_.blocks);
     if (!settings_.prompt_kernels) return;
     prompt_rate();
     print_kernels(executable_.times(PassKind::prompt), settings_.step);
@@ -167,8 +193,10 @@ bool read_setting(const std::string& argument, Settings& settings) {
   if (name == "depth") settings.depth = numbers[0];
   if (name == "step") settings.step = numbers[0];
   if (name == "prompt") settings.prompt_kernels = numbers[0] != 0;
+  if (name == "blocks") settings.blocks = numbers[0];
+  if (name == "tokens") settings.tokens = numbers[0];
   if (name == "overlap") settings.overlap = numbers[0] != 0;
-  if (name == "tune") settings.sweep.push_back({numbers[0], numbers.at(1), numbers.at(2), numbers.at(3), numbers.at(4)});
+  if (name == "tune") settings.sweep.push_back({numbers[0], numbers.at(1), numbers.at(2), numbers.at(3), numbers.at(4), numbers.at(5), numbers.at(6), numbers.at(7)});
   return true;
 }
 

@@ -59,9 +59,11 @@ void plan(PassBuilder& builder, const Attention& op) {
                  args);
     return;
   }
-  const int columns = args.kv_heads * ceil_div(group, 16);
+  const int columns = args.kv_heads * ceil_div(group, kAttendQueries);
   const int most_splits = std::min(builder.workspace.tuning.max_splits, kMaxSplits);
   args.splits = std::clamp(builder.workspace.gpu.multiprocessors / columns, 1, most_splits);
+  // A window straddles one page more than it fills, which should not cost a round of its own.
+  if (args.window > 0 && args.splits < most_splits && size < 512) ++args.splits;
   args.partials = builder.scratch<float>(heads * kMaxSplits * size);
   args.totals = builder.scratch<float>(heads * kMaxSplits * 2);
   // A token may have to see the others of its pass. A cache that another operation fills is two kernels old at least.

@@ -56,15 +56,6 @@ View PassBuilder::view_in_prompt(Value value) const {
                  value.offset);
 }
 
-void PassBuilder::prefetch_during_attention(const MatrixArgs& matrix) {
-  if (plan_.launches.back().kernel != "merge" || workspace.gpu.compute_capability < 90) return;
-  auto& args = *reinterpret_cast<AttentionArgs*>(plan_.launches.end()[-2].arguments.data());
-  const int64_t bytes = static_cast<int64_t>(matrix.tiles) * matrix.tile_bytes;
-  args.next_weights = matrix.data;
-  args.next_pieces = static_cast<int>(std::min(bytes, int64_t{workspace.tuning.attention_mib} << 20) / kPrefetchPiece);
-  args.next_stride = static_cast<int>(bytes / std::max(1, args.next_pieces) / 128 * 128);
-}
-
 void PassBuilder::end_moment(const std::vector<Value>& written) {
   ++moment_;
   just_written_.clear();

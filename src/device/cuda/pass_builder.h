@@ -50,8 +50,7 @@ class PassBuilder {
     emit("copy", 0, {ceil_div(width, 256), pass.rows, 1}, 0, CopyArgs{nullptr, from, to, width});
   }
 
-  // If attention has just been planned, has it prefetch some of these weights.
-  void prefetch_during_attention(const MatrixArgs& matrix);
+  bool follows_mixer() const { return plan_.launches.back().kernel == "merge" || plan_.launches.back().kernel == "delta step"; }
 
   // Ends a moment, whose launches wrote these values.
   void end_moment(const std::vector<Value>& written);

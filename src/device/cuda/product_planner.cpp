@@ -12,6 +12,8 @@ namespace {
 const Norm kNoNorm;
 constexpr int kLeastRingBytes = 32 * 1024;
 
+bool has_ring(const GpuInfo& gpu) { return gpu.compute_capability >= 90; }
+
 int norm_width(const Combine& op) {
   const int width = std::max({op.first.norm.width, op.second.norm.width, op.norm.width});
   return width != 0 ? width : op.out.width;
@@ -244,33 +246,37 @@ void ProductPlanner::launch_wide() {
 }
 
 // Shared memory holds a single token's input, then the ring, whose end holds the constants of the input's row at first.
-int ProductPlanner::lay_out_shared(NarrowProduct& work, int variant, int used) const {
+int ProductPlanner::lay_out_shared(NarrowProduct& work, int variant, int used, int budget) const {
   const Tuning& tuning = builder_.workspace.tuning;
   const GpuInfo& gpu = builder_.workspace.gpu;
-  const int unit_bytes = work.product.matrix.unit_bytes, ranks = work.product.routing == Routing::gather ? used : 1;
+  const MatrixArgs& matrix = work.product.matrix;
+  const int ranks = work.product.routing == Routing::gather ? used : 1;
   RowArgs& row = work.input;
   work.input_offset = partials_end(variant);
   work.ring_offset = work.input_offset + (variant == 1 ? ranks * round_up(row.width, kUnitColumns) * 2 : 0);
-  work.release_units = std::max(1, tuning.release_kib * 1024 / unit_bytes);
-  if (gpu.compute_capability < 90) return work.ring_offset;
+  work.release_units = std::max(1, tuning.release_kib * 1024 / matrix.unit_bytes);
+  if (!has_ring(gpu)) return work.ring_offset;
 
-  const int most = static_cast<int>(gpu.shared_memory);
-  const int budget = std::min(tuning.shared_kib * 1024, most / 2 - 1024) + (variant == 1 ? 0 : work.ring_offset / 2);
+  const bool on_lines = matrix.unit_bytes % kLineBytes == 0 && matrix.tile_bytes % kLineBytes == 0;
+  work.slot_bytes = round_up(matrix.unit_bytes + (on_lines ? 0 : kLineBytes - 32), kLineBytes);
   const int units = (work.pieces + (work.longer_blocks > 0 ? 1 : 0)) * ranks * ceil_div(row.width, kUnitColumns);
-  const int room = std::max(budget - work.ring_offset, std::min(kLeastRingBytes, most - work.ring_offset));
-  work.slots = std::clamp(room / unit_bytes, 1, units);
+  const int room = std::min(std::max(budget - work.ring_offset, kLeastRingBytes), static_cast<int>(gpu.shared_memory) - work.ring_offset);
+  work.slots = std::clamp(room / work.slot_bytes, 1, units);
 
   std::vector<int*> stashes;
   for (NormArgs* norm : {&row.norm, &row.branch_norm, &row.first.norm, &row.second.norm}) {
     if (norm->weight != nullptr) stashes.push_back(&norm->stash);
   }
   if (row.base.data != nullptr && !builder_.just_written(combine_->base)) stashes.push_back(&row.base_stash);
-  stashes.resize(std::min<size_t>(stashes.size(), room / (4 * row.width)));
-  work.early_slots = std::min(work.slots, (room - static_cast<int>(stashes.size()) * 4 * row.width) / unit_bytes);
-  work.prefetch_units = std::max(0, tuning.ahead_kib * 1024 / unit_bytes - work.early_slots);
-  int end = work.ring_offset + work.early_slots * unit_bytes;
+  stashes.resize(std::min<size_t>(stashes.size(), std::min(tuning.stash, room / (4 * row.width))));
+  work.early_slots = std::min(work.slots, (room - static_cast<int>(stashes.size()) * 4 * row.width) / work.slot_bytes);
+  if (!builder_.follows_mixer()) work.early_slots = std::min(work.early_slots, tuning.early_kib * 1024 / work.slot_bytes);
+  work.paced_slots = tuning.pace == 2 || (tuning.pace == 1 && builder_.follows_mixer());
+  const int ahead_kib = builder_.follows_mixer() ? tuning.mixer_ahead_kib : tuning.ahead_kib;
+  work.prefetch_units = std::max(0, ahead_kib * 1024 / work.slot_bytes - work.early_slots);
+  int end = work.ring_offset + work.early_slots * work.slot_bytes;
   for (int* stash : stashes) *stash = std::exchange(end, end + 4 * row.width);
-  return std::max(end, work.ring_offset + work.slots * unit_bytes);
+  return std::max(end, work.ring_offset + work.slots * work.slot_bytes);
 }
 
 // Several tokens share the dense products' weights, but each has experts of its own. Either way a product is cut
@@ -280,19 +286,25 @@ void ProductPlanner::launch_narrow() {
   const RouteArgs route = route_args();
   std::vector<ProductArgs> products;
   for (const Entry& entry : group_) products.push_back(entry.product);
-  const std::vector<int> blocks = share_blocks(products, route.used, builder_.workspace.gpu.multiprocessors);
-  if (rows == 1) builder_.prefetch_during_attention(products[0].matrix);
+  const GpuInfo& gpu = builder_.workspace.gpu;
+  const std::vector<int> blocks = share_blocks(products, route.used, gpu.multiprocessors);
+  // A card hands out the blocks of an early launch unevenly, which cost an H100 a seventh of its speed. So a single wave
+  // asks for more than half of a multiprocessor's shared memory. Of several waves, two blocks hide each other's start.
+  const bool one_wave = std::reduce(blocks.begin(), blocks.end()) <= gpu.multiprocessors;
+  const int over_half = static_cast<int>(gpu.shared_memory / 2) + 1024;
+  const int budget = std::min(builder_.workspace.tuning.shared_kib * 1024, static_cast<int>(gpu.shared_memory) * 3 / 4);
 
-  for (const int variant : {kNarrowRows, 1}) {
+  for (const int variant : {round_up(rows, 8), 1}) {
+    const bool alone = has_ring(gpu) && (variant > 1 || (one_wave && rows == 1));
     NarrowArgs args{nullptr, 0, rows, route};
     std::ranges::fill(args.ends, std::numeric_limits<int>::max());
-    int total = 0, shared_bytes = 0;
+    int total = 0, shared_bytes = alone ? over_half : 0;
     size_t bytes = 0;
     for (size_t i = 0; i < group_.size(); ++i) {
       if ((variant == 1) != (rows == 1 || products[i].routing != Routing::none)) continue;
       const int pieces = pieces_of(products[i], route.used);
       NarrowProduct& work = args.products[args.count] = {products[i], group_[i].row, total, pieces / blocks[i], pieces % blocks[i]};
-      shared_bytes = std::max(shared_bytes, lay_out_shared(work, variant, route.used));
+      shared_bytes = std::max(shared_bytes, lay_out_shared(work, variant, route.used, alone ? budget : budget * 2 / 3));
       args.ends[args.count++] = total += blocks[i];
       bytes += bytes_read(products[i], route.used);
     }

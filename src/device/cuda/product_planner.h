@@ -42,7 +42,7 @@ class ProductPlanner {
   void launch_group();
   void launch_wide();
   void launch_narrow();
-  int lay_out_shared(NarrowProduct& work, int variant, int used) const;
+  int lay_out_shared(NarrowProduct& work, int variant, int used, int budget) const;
   RouteArgs route_args();
   GroupArgs group_args();
   void group_by_expert();

@@ -10,13 +10,17 @@ namespace hearth::cuda {
 
 constexpr int kNarrowRows = 16;  // tokens in one pass of the generation kernels
 
+constexpr int kTracedBlocks = 256;
+
 // Nanoseconds on the card's clock, written only while profiling.
 struct Trace {
-  uint64_t started;
   uint64_t released;  // the kernel before it has finished
   uint64_t prepared;  // its input is ready
   uint64_t multiplied;
   uint64_t finished;
+  struct Block {
+    uint64_t multiprocessor, started, finished;
+  } blocks[kTracedBlocks];  // the first of the grid
 };
 
 // Halves are stored for a product to read, so each run of 32 columns is in the order that it wants: see half_column().
@@ -172,10 +176,15 @@ struct NarrowProduct {
   int pieces, longer_blocks;  // tiles of each block, or when gathering tiles of all ranks; the first have one more
   int input_offset, ring_offset;  // in shared memory, in bytes
   int slots;                      // units in the ring
+  int slot_bytes;
   int early_slots;                // the others hold the input's stash at first
+  int paced_slots;  // of the early ones, those that wait for the warp's unit before
   int prefetch_units;             // asked of the L2 cache at the start, after those of the early slots
   int release_units;              // the next kernel may start once so few are left to multiply
 };
+
+// A slot of the ring holds whole cache lines, which the copy engine moves faster.
+constexpr int kLineBytes = 128;
 
 // What the narrow product keeps at the start of shared memory.
 constexpr int kRouteOffset = kRowScratchBytes;
@@ -242,8 +251,8 @@ struct WideArgs {
 };
 
 constexpr int kAttentionThreads = 256;
+constexpr int kAttendQueries = 8;  // heads in one block of generation
 constexpr int kMaxSplits = 64;
-constexpr int kPrefetchPiece = 4096;
 constexpr int kFlashRows = 128;
 constexpr int kFlashColumns = 256;  // of a head's output, in one block
 
@@ -268,15 +277,13 @@ struct AttentionArgs {
   bool settled;     // the kernel before this one does not write the cache
   float* partials;  // [row][head][split][padded_size]
   float* totals;    // [row][head][split]: largest score, sum of weights
-  const uint8_t* next_weights;  // of which the L2 cache fetches one piece in each `next_stride` bytes
-  int next_pieces, next_stride;
   // Prompts
   uint16_t* queries;  // [row][head][padded_size]
 };
 
 constexpr int append_shared_bytes(int padded_size) { return 5 * padded_size * 4; }
 constexpr int attend_shared_bytes(int padded_size) {
-  return append_shared_bytes(padded_size) + 18 * (padded_size + 32) * 2 + 2 * 8 * 32 * 16;
+  return append_shared_bytes(padded_size) + (kAttendQueries + 2) * (padded_size + 32) * 2 + 2 * kAttentionThreads * 8;
 }
 constexpr int kMergeSharedBytes = 16 * (64 + 2) * 4;
 constexpr int kFlashSharedBytes = 4 * 64 * 64 * 2;
@@ -326,7 +333,7 @@ struct DeltaArgs {
 
 constexpr int kLogitRun = 256;  // logits of which one best is kept
 constexpr int kLogitBlock = 8 * kLogitRun;
-constexpr int kPickSharedBytes = 4096;
+constexpr int kPickSharedBytes = 6144;
 
 struct PickArgs {
   Trace* trace;

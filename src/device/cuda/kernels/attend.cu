@@ -35,110 +35,93 @@ struct PageSlice {
   }
 
   HEARTH_DEVICE void insert_value(const uint16_t* value, int slot) {
+    if (slot % 32 / 8 != index_in_quad()) return;
 #pragma unroll
-    for (int i = 0; i < Size / 32 * 4; ++i) {
-      if (i / 4 % 2 * 16 + 4 * index_in_quad() + i % 4 != slot / 2) continue;
-      const uint32_t half = value[i / 8 * 64 + 8 * warp_index() + quad_index()];
-      part[i / 4][i % 4] = permute_bytes(part[i / 4][i % 4], half, slot % 2 == 0 ? 0x3254 : 0x5410);
+    for (int block = 0; block < Size / 64; ++block) {
+      const uint32_t half = value[64 * block + 8 * warp_index() + quad_index()];
+#pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const uint32_t selector = slot / 32 * 4 + slot % 8 / 2 != i ? 0x3210 : slot % 2 == 0 ? 0x3254 : 0x5410;
+        part[2 * block + i / 4][i % 4] = permute_bytes(part[2 * block + i / 4][i % 4], half, selector);
+      }
     }
   }
 };
 
-// Memory has little else to do until the output's product starts.
-HEARTH_DEVICE void prefetch_next_weights(const AttentionArgs& args, int active_splits) {
-  if (args.next_pieces == 0 || !is_elected()) return;
-  const int warps = 8 * active_splits * args.kv_heads;
-#pragma unroll 1
-  for (int i = (block_y() * active_splits + block_x()) * 8 + warp_index(); i < args.next_pieces; i += warps) {
-    prefetch(args.next_weights + static_cast<int64_t>(i) * args.next_stride, kPrefetchPiece);
-  }
-}
-
-// Grid: (splits, KV heads times runs of 16 queries, rows).
+// Grid: (splits, KV heads times runs of kAttendQueries, rows). Pages are dealt out from the newest. The first block
+// appends to that one, so in later rounds it comes last.
 template <int Size>
 struct Attend {
-  static constexpr int kStride = Size + 32;  // between rows of halves in shared memory: 16 queries, key, value
+  static constexpr int kStride = Size + 32;  // between rows of halves in shared memory: the queries, key and value
   static constexpr int kPageBytes = 4 * kPageTokens * Size;
 
   static HEARTH_DEVICE void run(const AttentionArgs& args) {
     const RowInfo row = row_info(args.table, block_z());
     const PageRange range = visible_pages(args, row.position);
-    int page = range.first + block_x();
-    if (page > range.last) return;
+    int page = range.last - block_x(), next_page = range.last - 2 * args.splits + 1 + block_x();
+    if (page < range.first) return;
     const int group = args.heads / args.kv_heads, kv_head = block_y() % args.kv_heads;
-    const int first_query = block_y() / args.kv_heads * 16, queries = lesser(16, group - first_query);
+    const int first_query = block_y() / args.kv_heads * kAttendQueries, queries = lesser(kAttendQueries, group - first_query);
     const int first_head = kv_head * group + first_query;
-    const auto address = [&](int index) {
-      return page_of<Size>(args, page_id(args, row, lesser(index, range.last)), kv_head);
-    };
-    const auto ask_for = [&](int index, const uint16_t* data) {
-      if (index <= range.last && is_elected()) prefetch(data + warp_index() * (kPageBytes / 16), kPageBytes / 8);
+    const auto id_of = [&](int index) { return page_id(args, row, greater(index, range.first)); };
+    const auto ask_for = [&](int index, int id) {
+      if (index < range.first || !is_elected()) return;
+      prefetch(page_of<Size>(args, id, kv_head) + warp_index() * (kPageBytes / 16), kPageBytes / 8);
     };
 
-    const uint16_t* current = address(page);
-    const uint16_t* next = address(page + args.splits);
-    const uint16_t* later = address(page + 2 * args.splits);
+    const int first_id = id_of(page);
+    int next_id = id_of(next_page), later_id = id_of(next_page - args.splits);
     if (!args.settled) wait_for_previous_kernel();
     PageSlice<Size> keys, values;
-    keys.load(current);
-    values.load(current + kPageTokens * Size);
-    ask_for(page + args.splits, next);
+    keys.load(page_of<Size>(args, first_id, kv_head));
+    values.load(page_of<Size>(args, first_id, kv_head) + kPageTokens * Size);
+    ask_for(next_page, next_id);
     tabulate_rotation<Size>(args, row.position);
     const float scale = score_scale(args, row.position);
-    const bool appends = args.appends && (range.last - page) % args.splits == 0;
-    uint16_t* newest = address(range.last);
-    ask_for(page + 2 * args.splits, later);
+    const bool appends = args.appends && block_x() == 0;
     sync_block();
     await_inputs_and_release(args.trace);
 
     auto* halves = shared_at<uint16_t>(append_shared_bytes(Size));
-    const int slot = row.position % kPageTokens;
+    const uint16_t* own_key = halves + kAttendQueries * kStride;
 #pragma unroll 1
     for (int i = warp_index(); i < queries + (appends ? 2 : 0); i += 8) {
       const auto kind = static_cast<HeadKind>(greater(0, i - queries + 1));
-      uint16_t* to = halves + (kind == kQuery ? i : 15 + kind) * kStride;
-      prepare_head<Size>(args, kind, block_z(), kind == kQuery ? first_head + i : kv_head, [&](int at, uint16_t half) {
-        to[at] = half;
-        if (kind != kQuery && first_query == 0) write_cache<Size>(newest, kind, slot, at, half);
-      });
+      uint16_t* to = halves + (kind == kQuery ? i : kAttendQueries - 1 + kind) * kStride;
+      prepare_head<Size>(args, kind, block_z(), kind == kQuery ? first_head + i : kv_head,
+                         [&](int at, uint16_t half) { to[at] = half; });
     }
     sync_block();
     stamp(args.trace, &Trace::prepared);
-    prefetch_next_weights(args, lesser(args.splits, range.last - range.first + 1));
+    const int slot = row.position % kPageTokens;
+    if (appends) {
+      keys.insert_key(own_key, slot);
+      values.insert_value(own_key + kStride, slot);
+    }
 
-    RunningSoftmax softmax;
+    RunningSoftmax<1> softmax;
     Floats sums[Size / 64] = {};
-    auto* exchange = reinterpret_cast<Floats*>(halves + 18 * kStride);  // [2][warp][lane]
+    auto* exchange = reinterpret_cast<Pack<float, 2>*>(halves + (kAttendQueries + 2) * kStride);  // [2][warp][lane]
+    const uint16_t* query = halves + lesser(quad_index(), queries - 1) * kStride + 8 * index_in_quad();
     const int oldest = first_visible(args, row.position);
+#pragma unroll 1
     for (int turn = 0;; turn ^= 256) {
-      const bool inserts = appends && page == range.last;
-      if (inserts) keys.insert_key(halves + 16 * kStride, slot);
       Floats own[2] = {};
 #pragma unroll
-      for (int i = 0; i < Size / 32; ++i) {
-        const auto query = [&](int index) {
-          return index < queries
-                     ? *reinterpret_cast<const Words<4>*>(halves + index * kStride + 32 * i + 8 * index_in_quad())
-                     : Words<4>{};
-        };
-        add_scores(own[i % 2], query(quad_index()), query(quad_index() + 8), keys.part[i]);
-      }
-#pragma unroll
-      for (int e = 0; e < 4; ++e) {
+      for (int i = 0; i < Size / 32; ++i) add_scores(own[i % 2], *reinterpret_cast<const Words<4>*>(query + 32 * i), {}, keys.part[i]);
+      const bool more = next_page >= range.first;
+      const uint16_t* next = page_of<Size>(args, next_id, kv_head);
+      if (more) keys.load(next);
+      const auto score = [&](int e) {
         const int key = page * kPageTokens + key_of(warp_index(), e);
-        own[0][e] = key >= oldest && key <= row.position ? (own[0][e] + own[1][e]) * scale : kMinusInfinity;
-      }
-      exchange[turn + thread_index()] = own[0];
-      if (inserts) values.insert_value(halves + 17 * kStride, slot);
+        return key >= oldest && key <= row.position ? (own[0][e] + own[1][e]) * scale : kMinusInfinity;
+      };
+      exchange[turn + thread_index()] = {score(0), score(1)};
       sync_block();
-      Floats scores[8];
+      Pack<float, 2> scores[8];
 #pragma unroll
       for (int i = 0; i < 8; ++i) scores[i] = exchange[turn + 32 * i + lane_index()];
-      softmax.take(scores, queries > 8);
-
-      page += args.splits;
-      const bool more = page <= range.last;
-      if (more) keys.load(next);
+      softmax.take(scores);
 #pragma unroll
       for (int i = 0; i < Size / 32; ++i) {
         if (i % 2 == 0) softmax.rescale(sums[i / 2]);
@@ -146,22 +129,23 @@ struct Attend {
       }
       if (!more) break;
       values.load(next + kPageTokens * Size);
-      next = later;
-      later = address(page + 2 * args.splits);
-      ask_for(page + 2 * args.splits, later);
+      page = next_page;
+      next_page -= args.splits;
+      ask_for(next_page, next_id = later_id);
+      later_id = id_of(next_page - args.splits);
     }
 
+    const float total = warp_sum<4>(softmax.total[0]);
+    if (quad_index() < queries) {
+      const int index = (block_z() * args.heads + first_head + quad_index()) * args.splits + block_x();
+      auto* partial = reinterpret_cast<Pack<float, 2>*>(args.partials + index * Size) + 4 * warp_index() + index_in_quad();
 #pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      const float total = warp_sum<4>(softmax.total[half]);
-      if (quad_index() + 8 * half >= queries) continue;
-      const int index = (block_z() * args.heads + first_head + quad_index() + 8 * half) * args.splits + block_x();
-      auto* partial =
-          reinterpret_cast<Pack<float, 2>*>(args.partials + index * Size) + 4 * warp_index() + index_in_quad();
-#pragma unroll
-      for (int i = 0; i < Size / 64; ++i) partial[32 * i] = {sums[i][2 * half], sums[i][2 * half + 1]};
-      if (warp_index() + index_in_quad() == 0)
-        reinterpret_cast<Pack<float, 2>*>(args.totals)[index] = {softmax.best[half], total};
+      for (int i = 0; i < Size / 64; ++i) partial[32 * i] = {sums[i][0], sums[i][1]};
+      if (warp_index() + index_in_quad() == 0) reinterpret_cast<Pack<float, 2>*>(args.totals)[index] = {softmax.best[0], total};
+    }
+    for (int i = thread_index(); appends && first_query == 0 && i < Size; i += kAttentionThreads) {
+      write_cache<Size>(page_of<Size>(args, first_id, kv_head), kKey, slot, i, own_key[i]);
+      write_cache<Size>(page_of<Size>(args, first_id, kv_head), kValue, slot, i, own_key[kStride + i]);
     }
   }
 };

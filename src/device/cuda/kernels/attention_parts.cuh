@@ -115,17 +115,17 @@ HEARTH_DEVICE void add_scores(Floats& scores, const Words<4>& low, const Words<4
   mma(scores, {low[2], high[2], low[3], high[3]}, keys[2], keys[3]);
 }
 
-// A softmax that takes a page at a time, for queries g and g + 8.
+// A softmax that takes a page at a time, for query g and perhaps query g + 8.
+template <int Queries>
 struct RunningSoftmax {
   float best[2] = {kNoScore, kNoScore};
   float total[2] = {0, 0};   // of this lane's keys
   float shrink[2] = {1, 1};  // by how much the latest page scaled all before it
   Words<4> weights[4] = {};
 
-  HEARTH_DEVICE void take(const Floats (&scores)[8], bool both_halves) {
+  HEARTH_DEVICE void take(const Pack<float, 2 * Queries> (&scores)[8]) {
 #pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      if (half == 1 && !both_halves) break;
+    for (int half = 0; half < Queries; ++half) {
       float top = best[half];
 #pragma unroll
       for (int i = 0; i < 8; ++i) top = fmaxf(top, fmaxf(scores[i][2 * half], scores[i][2 * half + 1]));
@@ -144,7 +144,7 @@ struct RunningSoftmax {
 
   HEARTH_DEVICE void rescale(Floats& sums) const {
 #pragma unroll
-    for (int e = 0; e < 4; ++e) sums[e] *= shrink[e / 2];
+    for (int e = 0; e < 2 * Queries; ++e) sums[e] *= shrink[e / 2];
   }
 
   // The values of keys 32 * part and on.

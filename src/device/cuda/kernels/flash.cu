@@ -65,7 +65,7 @@ struct Flash {
 #pragma unroll
       for (int i = 0; i < Size / 16; ++i) held[i / 2][i % 2] = query[i % 2][i / 2 * 4];
     }
-    RunningSoftmax softmax;
+    RunningSoftmax<2> softmax;
     Floats sums[kValueBlocks * 8] = {};
 #pragma unroll 1
     for (int page = first_page; page <= last_page; ++page) {
@@ -89,7 +89,7 @@ struct Flash {
         const bool visible = key >= oldest[half] && key <= start.position + row[half];
         scores[i / 4][i % 4] = visible ? scores[i / 4][i % 4] * scale[half] : kMinusInfinity;
       }
-      softmax.take(scores, true);
+      softmax.take(scores);
 #pragma unroll
       for (int block = 0; block < kValueBlocks; ++block) {
         const Words<4>* values = next_block(page, kKeyBlocks + block);

@@ -63,7 +63,7 @@ HEARTH_DEVICE int own_turn() { return kNarrowWarps * lane_index() + warp_index()
 struct Unit {
   int rank;
   uint32_t address;  // in the tensor, in 16 bytes
-  // Its slot << 20, its index among the input's units << 8, and, if a partial sum ends here, 1 + that sum's index.
+  // Its slot << 23, where it starts in that << 20, its index among the input's units << 8, and, if a partial sum ends here, 1 + that sum's index.
   int place;
 };
 
@@ -77,7 +77,7 @@ HEARTH_DEVICE Unit describe_unit(const NarrowProduct& work, const Share& share) 
   const int slot = has_bulk_copies() ? own_turn() - divide(own_turn(), work.slots) * work.slots : 0;
   return {place.rank,
           static_cast<uint32_t>(place.tile) * (product.matrix.tile_bytes / 16) + unit * (product.matrix.unit_bytes / 16),
-          slot << 20 | input_unit << 8 | (ends ? 1 + tile + warp_index() : 0)};
+          slot << 23 | input_unit << 8 | (ends ? 1 + tile + warp_index() : 0)};
 }
 
 // Sixteen threads for each tile add up its partial sums.
@@ -101,12 +101,17 @@ HEARTH_DEVICE const uint8_t* unit_at(const MatrixArgs& matrix, uint32_t address)
   return matrix.data + uint64_t{address} * 16;
 }
 
+// Copies the cache lines that hold a unit.
+HEARTH_DEVICE void fill_slot(const NarrowProduct& work, uint8_t* slot, uint32_t address, int turn) {
+  const MatrixArgs& matrix = work.product.matrix;
+  const int bytes = round_up<unsigned>(address % 8 * 16 + matrix.unit_bytes, kLineBytes);
+  copy_bulk(slot, unit_at(matrix, address & ~7U), bytes, signal_of(turn));
+}
+
 // Starts this thread's unit on its way, if its turn is in [from, to).
 HEARTH_DEVICE void fill_slots(const NarrowProduct& work, const Unit& unit, int from, int to) {
   if (!has_bulk_copies() || own_turn() < from || own_turn() >= to) return;
-  const MatrixArgs& matrix = work.product.matrix;
-  copy_bulk(shared_memory() + work.ring_offset + own_turn() * matrix.unit_bytes, unit_at(matrix, unit.address),
-            matrix.unit_bytes, signal_of(own_turn()));
+  fill_slot(work, shared_memory() + work.ring_offset + own_turn() * work.slot_bytes, unit.address, own_turn());
 }
 
 // The token's input as f16 in shared memory, each row filled up to whole units with zeros.
@@ -141,19 +146,19 @@ HEARTH_DEVICE void multiply(const NarrowArgs& args, const NarrowProduct& work, i
 #pragma unroll 1
   for (int turn = same_in_warp(warp_index()); turn < units; turn += kNarrowWarps) {
     const int place = shuffle(own_place, turn / kNarrowWarps);
-    uint8_t* slot = shared_memory() + work.ring_offset + (place >> 20) * kUnitBytes<L>;
+    uint8_t* slot = shared_memory() + work.ring_offset + (place >> 23) * work.slot_bytes;
     const int first = (place & 0xFFF00) + 8 * index_in_quad();
     if (units - turn <= work.release_units) let_next_kernel_start();
     if (has_bulk_copies()) wait_for_signal(signal_of(turn));
-    sums.add(has_bulk_copies() ? slot : unit_at(matrix, *address_of(turn)), matrix.grid, [&](int eight, int group) {
+    sums.add(has_bulk_copies() ? slot + (place >> 16 & 0x70) : unit_at(matrix, *address_of(turn)), matrix.grid, [&](int eight, int group) {
       const int column = first + 32 * group, row = 8 * eight + quad_index();
       if constexpr (Rows == 1) return *shared_at<Words<4>>(work.input_offset + 2 * column);
-      if (row >= args.rows || column >= matrix.columns) return Words<4>{};
-      return *reinterpret_cast<const Words<4>*>(row_of<uint16_t>(work.input.first.value, row) + column);
+      if (column >= matrix.columns) return Words<4>{};
+      return *reinterpret_cast<const Words<4>*>(row_of<uint16_t>(work.input.first.value, lesser(row, args.rows - 1)) + column);
     });
     if (const int next = turn + work.slots; has_bulk_copies() && next < units) {
       sync_warp();
-      if (is_elected()) copy_bulk(slot, unit_at(matrix, *address_of(next)), kUnitBytes<L>, signal_of(next));
+      if (is_elected()) fill_slot(work, slot, *address_of(next), next);
     }
     if ((place & 255) != 0) sums.take(shared_at<float>(kPartialsOffset) + ((place & 255) - 1) * Rows * kTileRows);
   }
@@ -200,31 +205,36 @@ struct Narrow {
     const ProductArgs& product = work.product;
     const Share share = share_of(work, args.route.used);
     Unit unit = describe_unit(work, share);
-    Output output = describe_output(product, share);
     if (has_bulk_copies() && own_turn() < share.units) {
       prepare_signal(signal_of(own_turn()));
       hand_over_shared_memory();
     }
     if constexpr (Rows == 1) stash_row_constants(work.input, block_y());
 
-    int expert = 0;
     if (Rows == 1 && product.routing != Routing::none) {
       // A gathering product follows the spreading one, so its experts are known before it may start.
       if (product.routing == Routing::spread) await_inputs(args.trace);
       if (warp_index() == 0) {
-        expert = choose_expert(args.route, block_y());
+        const int expert = choose_expert(args.route, block_y());
         choices()[lane_index()] = {expert, product.routing == Routing::gather ? weigh_expert(args.route, block_y(), expert) : 1};
       }
       sync_block();
       unit.address += static_cast<uint32_t>(choices()[unit.rank].expert * product.matrix.tiles) * (product.matrix.tile_bytes / 16);
-      expert = choices()[output.rank].expert;
     }
     const int early = lesser(work.early_slots, share.units);
-    fill_slots(work, unit, 0, early);
+    fill_slots(work, unit, 0, work.paced_slots > 0 ? lesser(kNarrowWarps, early) : early);
+    for (int turn = kNarrowWarps + warp_index(); has_bulk_copies() && work.paced_slots > 0 && turn < early; turn += kNarrowWarps) {
+      sync_warp();
+      wait_for_signal(signal_of(turn - kNarrowWarps));
+      fill_slots(work, unit, turn, turn + 1);
+    }
     if (own_turn() >= early && own_turn() < lesser(early + work.prefetch_units, share.units)) {
       prefetch(unit_at(product.matrix, unit.address), product.matrix.unit_bytes);
     }
     *address_of(own_turn()) = unit.address;
+    unit.place |= static_cast<int>(unit.address % 8) << 20;
+    Output output = describe_output(product, share);
+    const int expert = product.routing != Routing::none ? choices()[output.rank].expert : 0;
     const bool is_up = product.paired && thread_index() % kTileRows >= 8;
     if (output.column >= 0) output.bias = bias_of(is_up ? product.up_bias : product.bias, product, expert, output.column);
     for (int* value : {&unit.place, &output.first_partial, &output.partials, &output.column}) compute_now(*value);
@@ -249,6 +259,7 @@ struct Narrow {
 
 void add_narrow_kernels(KernelTable& table) {
   table[{"narrow product", 1}] = kernel_of<Narrow<1>, NarrowArgs, kRowThreads, 2>();
+  table[{"narrow product", 8}] = kernel_of<Narrow<8>, NarrowArgs, kRowThreads>();
   table[{"narrow product", kNarrowRows}] = kernel_of<Narrow<kNarrowRows>, NarrowArgs, kRowThreads>();
 }
 

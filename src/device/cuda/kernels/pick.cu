@@ -74,9 +74,11 @@ struct FinishLogits {
 // A block for each row.
 struct Pick {
   static constexpr int kThreads = 512;
+  static constexpr int kFew = kThreads / 4;
 
   struct Shared {
     uint64_t masses[256];
+    uint64_t few[kFew];
     int counts[256];
     uint64_t best, total, winner;
     uint64_t cutoff, missing;
@@ -84,10 +86,31 @@ struct Pick {
   };
   static_assert(sizeof(Shared) <= kPickSharedBytes);
 
-  // A bound that keeps the fewest best keys whose masses add up to `target`, found a byte at a time. A `target` of
-  // more than there is keeps all.
+  // Four threads for each key add up the masses of the better ones. `keys` may be shared.few.
+  template <class Mass>
+  static HEARTH_DEVICE uint64_t cut_few(const uint64_t* keys, int count, uint64_t target, Mass mass) {
+    Shared& shared = *shared_at<Shared>(0);
+    sync_block();
+    if (thread_index() == 0) shared.cutoff = 0;
+    if (thread_index() < count) shared.masses[thread_index()] = mass(shared.few[thread_index()] = keys[thread_index()]);
+    sync_block();
+    const int own = thread_index() / 4;
+    const uint64_t key = shared.few[own];
+    uint64_t above = 0;
+#pragma unroll 4
+    for (int i = index_in_quad(); own < count && i < count; i += 4) above += shared.few[i] > key ? shared.masses[i] : 0;
+    above += shuffle_xor(above, 1);
+    above += shuffle_xor(above, 2);
+    if (index_in_quad() == 0 && own < count && above < target && above + shared.masses[own] >= target) shared.cutoff = key;
+    sync_block();
+    return shared.cutoff;
+  }
+
+  // A bound that keeps the fewest best keys whose masses add up to `target`; of many keys, found a byte at a time.
+  // A `target` of more than there is keeps all.
   template <class Mass>
   static HEARTH_DEVICE uint64_t cut(const uint64_t* keys, int count, uint64_t target, Mass mass) {
+    if (count <= kFew) return cut_few(keys, count, target, mass);
     Shared& shared = *shared_at<Shared>(0);
     uint64_t cutoff = 0;
     for (int shift = 56; shift >= 0; shift -= 8) {
@@ -174,7 +197,9 @@ struct Pick {
     const uint64_t min_p_floor = sampling.min_p > 0 ? lesser(key_of(best + logf(sampling.min_p), -1), shared.best) : 0;
     // Top-p counts the mass of what min-p would drop, down to where it rounds to nothing.
     uint64_t floor = has_top_p ? key_of(best - 28.0F, -1) : min_p_floor;
-    if (sampling.top_k > 0 && sampling.top_k <= runs) floor = greater(floor, cut(bests, runs, sampling.top_k, one));
+    // The k-th best of the bests of some sets of tokens is no better than the k-th best token.
+    const bool few = sampling.top_k <= kFew * 5 / 8;
+    if (sampling.top_k > 0) floor = greater(floor, cut(few ? shared.few : bests, few ? kFew : runs, sampling.top_k, one));
     uint64_t* keys = args.candidates + block_x() * args.vocabulary;
     const int count = list_candidates(args, bests, floor, keys);
     if (sampling.top_k > 0 && sampling.top_k < count) floor = greater(floor, cut(keys, count, sampling.top_k, one));
@@ -223,6 +248,8 @@ struct Pick {
     const uint64_t* bests = args.bests + block_x() * runs;
     uint64_t best = 0;
     for (int i = thread_index(); i < runs; i += kThreads) best = greater(best, bests[i]);
+    best = warp_max<4>(best);
+    if (index_in_quad() == 0) shared.few[thread_index() / 4] = best;
     best = warp_max(best);
     if (lane_index() == 0) atomic_max(&shared.best, best);
     sync_block();

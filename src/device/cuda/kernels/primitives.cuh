@@ -293,10 +293,19 @@ HEARTH_DEVICE void pin_sums(Floats (&sums)[16]) {
 
 template <class Body, class Args, int Threads, int Resident>
 __global__ void __launch_bounds__(Threads, Resident) entry(const __grid_constant__ Args args) {
-  if (args.trace != nullptr && threadIdx.x + blockIdx.x + blockIdx.y + blockIdx.z == 0)
-    args.trace->started = clock_ns();
+  const auto stamp = [&](bool start) {
+    if (args.trace == nullptr || threadIdx.x != 0) return;
+    const uint64_t now = clock_ns();
+    if (!start) atomic_max(&args.trace->finished, now);
+    const unsigned index = blockIdx.x + gridDim.x * (blockIdx.y + gridDim.y * blockIdx.z);
+    if (index >= kTracedBlocks) return;
+    Trace::Block& block = args.trace->blocks[index];
+    (start ? block.started : block.finished) = now;
+    asm("{ .reg .u32 id; mov.u32 id, %%smid; cvt.u64.u32 %0, id; }" : "=l"(block.multiprocessor));
+  };
+  stamp(true);
   Body::run(args);
-  if (args.trace != nullptr && threadIdx.x == 0) atomic_max(&args.trace->finished, clock_ns());
+  stamp(false);
 }
 
 // The kernel that runs Body::run(Args), with few enough registers for `Resident` blocks on a multiprocessor.

@@ -117,7 +117,7 @@ class RealGpu final : public Gpu {
   }
 
  private:
-  static constexpr int kSharedPercent = 100;
+  static constexpr int kSharedPercent = 70;
 
   void select() const { check(cudaSetDevice(index_), "select the card"); }
 
