@@ -1,6 +1,7 @@
 // Times a model on the first GPU, kernel by kernel, and sweeps the tuning.
 //
-//     gpu_profile [depth=2048] [step=2048] [overlap=1] [prompt=0] [blocks=0] [tokens=1] [tune=SHARED,AHEAD,RELEASE,MIXER,SPLITS]... MODEL...
+//     gpu_profile [depth=2048] [step=2048] [overlap=1] [prompt=0] [blocks=0] [tokens=1]
+//     [tune=SHARED,EARLY,AHEAD,RELEASE,SPLITS]... MODEL...
 //
 // A setting holds for the models after it. A model is a file or random:NAME.
 #include <fmt/format.h>
@@ -75,13 +76,13 @@ void print_kernels(const std::vector<KernelTime>& times, int tokens) {
     if (trace.prepared > trace.released) row->input += micros(trace.released, trace.prepared);
     if (trace.multiplied > trace.prepared) row->sums += micros(trace.prepared, trace.multiplied);
   }
-  fmt::print("  {:<22}{:>8}{:>5}{:>9}{:>7}{:>6}{:>7}{:>7}{:>7}{:>9}\n", "kernel", "MB", "n", "us", "early", "wait", "input", "sums",
-             tokens == 1 ? "GB/s" : "", "total us");
+  fmt::print("  {:<22}{:>8}{:>5}{:>9}{:>7}{:>6}{:>7}{:>7}{:>7}{:>9}\n", "kernel", "MB", "n", "us", "early", "wait",
+             "input", "sums", tokens == 1 ? "GB/s" : "", "total us");
   for (const Row& row : rows) {
     const auto bytes = static_cast<double>(row.bytes);
     fmt::print("  {:<22}{:>8.2f}{:>5}{:>9.2f}{:>7.2f}{:>6.2f}{:>7.2f}{:>7.2f}{:>7.0f}{:>9.0f}\n", row.name, bytes / 1e6,
-               row.count, row.total / row.count, row.early / row.count, row.wait / row.count, row.input / row.count, row.sums / row.count,
-               tokens == 1 ? bytes * row.count / row.total / 1e3 : 0, row.total);
+               row.count, row.total / row.count, row.early / row.count, row.wait / row.count, row.input / row.count,
+               row.sums / row.count, tokens == 1 ? bytes * row.count / row.total / 1e3 : 0, row.total);
   }
 }
 
@@ -91,7 +92,9 @@ void print_blocks(const std::vector<KernelTime>& times, int kernels) {
     const auto& [launch, trace] = times[i];
     const auto blocks = std::span(trace.blocks).first(std::min(kTracedBlocks, launch.grid[0] * launch.grid[1]));
     std::vector<double> starts, alone, sharing;
-    const auto since = [&](uint64_t time) { return static_cast<double>(static_cast<int64_t>(time - times[i - 1].trace.finished)) / 1e3; };
+    const auto since = [&](uint64_t time) {
+      return static_cast<double>(static_cast<int64_t>(time - times[i - 1].trace.finished)) / 1e3;
+    };
     for (const Trace::Block& block : blocks) {
       starts.push_back(since(block.started));
       const bool shares = std::ranges::count(blocks, block.multiprocessor, &Trace::Block::multiprocessor) > 1;
@@ -102,7 +105,8 @@ void print_blocks(const std::vector<KernelTime>& times, int kernels) {
       return x.empty() ? "" : fmt::format("{:.1f} {:.1f} {:.1f}", x.front(), x[x.size() / 2], x.back());
     };
     fmt::print("  {:<15}{:>6.1f} MB start {:<18} {:>3} alone end {:<16} {:>3} sharing end {}\n", launch.kernel,
-               static_cast<double>(launch.weight_bytes) / 1e6, spread(starts), alone.size(), spread(alone), sharing.size(), spread(sharing));
+               static_cast<double>(launch.weight_bytes) / 1e6, spread(starts), alone.size(), spread(alone),
+               sharing.size(), spread(sharing));
   }
 }
 
@@ -124,7 +128,8 @@ class Profiler {
                single / generation_rate(8));
     for (const Tuning& tuning : settings_.sweep) {
       executable_.retune(tuning);
-      fmt::print("  tune={},{},{},{},{},{},{},{}: {:.1f}\n", tuning.shared_kib, tuning.ahead_kib, tuning.release_kib, tuning.mixer_ahead_kib, tuning.max_splits, tuning.pace, tuning.early_kib, tuning.stash, generation_rate(1));
+      fmt::print("  tune={},{},{},{},{}: {:.1f}\n", tuning.shared_kib, tuning.early_kib, tuning.ahead_kib,
+                 tuning.release_kib, tuning.max_splits, generation_rate(1));
     }
     Tuning traced = settings_.sweep.empty() ? Tuning{} : settings_.sweep.back();
     traced.trace = true;
@@ -196,7 +201,8 @@ bool read_setting(const std::string& argument, Settings& settings) {
   if (name == "blocks") settings.blocks = numbers[0];
   if (name == "tokens") settings.tokens = numbers[0];
   if (name == "overlap") settings.overlap = numbers[0] != 0;
-  if (name == "tune") settings.sweep.push_back({numbers[0], numbers.at(1), numbers.at(2), numbers.at(3), numbers.at(4), numbers.at(5), numbers.at(6), numbers.at(7)});
+  if (name == "tune")
+    settings.sweep.push_back({numbers[0], numbers.at(1), numbers.at(2), numbers.at(3), numbers.at(4)});
   return true;
 }
 

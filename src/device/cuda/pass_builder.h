@@ -50,7 +50,9 @@ class PassBuilder {
     emit("copy", 0, {ceil_div(width, 256), pass.rows, 1}, 0, CopyArgs{nullptr, from, to, width});
   }
 
-  bool follows_mixer() const { return plan_.launches.back().kernel == "merge" || plan_.launches.back().kernel == "delta step"; }
+  bool follows_mixer() const {
+    return plan_.launches.back().kernel == "merge" || plan_.launches.back().kernel == "delta step";
+  }
 
   // Ends a moment, whose launches wrote these values.
   void end_moment(const std::vector<Value>& written);

@@ -10,7 +10,10 @@ namespace hearth::cuda {
 namespace {
 
 const Norm kNoNorm;
+// Shared memory of a narrow product. What it leaves is the L1 cache, through which the inputs of several tokens come.
 constexpr int kLeastRingBytes = 32 * 1024;
+constexpr int kPairedBytes = 80 * 1024;
+constexpr int kSeveralBytes = 120 * 1024;
 
 bool has_ring(const GpuInfo& gpu) { return gpu.compute_capability >= 90; }
 
@@ -44,8 +47,7 @@ std::vector<int> share_blocks(const std::vector<ProductArgs>& products, int used
     const int units = tiles * ceil_div(product.matrix.columns, kUnitColumns);
     const int most = std::min(kBlockTiles / tiles, kBlockUnits / units);
     if (most == 0) fail("a row of {} weights is too long for the CUDA kernels", tiles * product.matrix.columns);
-    loads.push_back({pieces_of(product, used),
-                     static_cast<size_t>(tiles) * product.matrix.tile_bytes});
+    loads.push_back({pieces_of(product, used), static_cast<size_t>(tiles) * product.matrix.tile_bytes});
     blocks.push_back(ceil_div(loads.back().pieces, most));
   }
   const auto burden = [&](size_t i) {
@@ -260,7 +262,8 @@ int ProductPlanner::lay_out_shared(NarrowProduct& work, int variant, int used, i
   const bool on_lines = matrix.unit_bytes % kLineBytes == 0 && matrix.tile_bytes % kLineBytes == 0;
   work.slot_bytes = round_up(matrix.unit_bytes + (on_lines ? 0 : kLineBytes - 32), kLineBytes);
   const int units = (work.pieces + (work.longer_blocks > 0 ? 1 : 0)) * ranks * ceil_div(row.width, kUnitColumns);
-  const int room = std::min(std::max(budget - work.ring_offset, kLeastRingBytes), static_cast<int>(gpu.shared_memory) - work.ring_offset);
+  const int room = std::min(std::max(budget - work.ring_offset, kLeastRingBytes),
+                            static_cast<int>(gpu.shared_memory) - work.ring_offset);
   work.slots = std::clamp(room / work.slot_bytes, 1, units);
 
   std::vector<int*> stashes;
@@ -268,12 +271,13 @@ int ProductPlanner::lay_out_shared(NarrowProduct& work, int variant, int used, i
     if (norm->weight != nullptr) stashes.push_back(&norm->stash);
   }
   if (row.base.data != nullptr && !builder_.just_written(combine_->base)) stashes.push_back(&row.base_stash);
-  stashes.resize(std::min<size_t>(stashes.size(), std::min(tuning.stash, room / (4 * row.width))));
+  stashes.resize(std::min<size_t>(stashes.size(), room / (4 * row.width)));
   work.early_slots = std::min(work.slots, (room - static_cast<int>(stashes.size()) * 4 * row.width) / work.slot_bytes);
-  if (!builder_.follows_mixer()) work.early_slots = std::min(work.early_slots, tuning.early_kib * 1024 / work.slot_bytes);
-  work.paced_slots = tuning.pace == 2 || (tuning.pace == 1 && builder_.follows_mixer());
-  const int ahead_kib = builder_.follows_mixer() ? tuning.mixer_ahead_kib : tuning.ahead_kib;
-  work.prefetch_units = std::max(0, ahead_kib * 1024 / work.slot_bytes - work.early_slots);
+  work.paced = builder_.follows_mixer();
+  if (!work.paced) {
+    work.early_slots = std::min(work.early_slots, tuning.early_kib * 1024 / work.slot_bytes);
+    work.prefetch_units = std::max(0, tuning.ahead_kib * 1024 / work.slot_bytes - work.early_slots);
+  }
   int end = work.ring_offset + work.early_slots * work.slot_bytes;
   for (int* stash : stashes) *stash = std::exchange(end, end + 4 * row.width);
   return std::max(end, work.ring_offset + work.slots * work.slot_bytes);
@@ -288,8 +292,9 @@ void ProductPlanner::launch_narrow() {
   for (const Entry& entry : group_) products.push_back(entry.product);
   const GpuInfo& gpu = builder_.workspace.gpu;
   const std::vector<int> blocks = share_blocks(products, route.used, gpu.multiprocessors);
-  // A card hands out the blocks of an early launch unevenly, which cost an H100 a seventh of its speed. So a single wave
-  // asks for more than half of a multiprocessor's shared memory. Of several waves, two blocks hide each other's start.
+  // A card hands out the blocks of an early launch unevenly, which cost an H100 a seventh of its speed. So a single
+  // wave asks for more than half of a multiprocessor's shared memory. Of several waves, two blocks hide each other's
+  // start.
   const bool one_wave = std::reduce(blocks.begin(), blocks.end()) <= gpu.multiprocessors;
   const int over_half = static_cast<int>(gpu.shared_memory / 2) + 1024;
   const int budget = std::min(builder_.workspace.tuning.shared_kib * 1024, static_cast<int>(gpu.shared_memory) * 3 / 4);
@@ -303,13 +308,18 @@ void ProductPlanner::launch_narrow() {
     for (size_t i = 0; i < group_.size(); ++i) {
       if ((variant == 1) != (rows == 1 || products[i].routing != Routing::none)) continue;
       const int pieces = pieces_of(products[i], route.used);
-      NarrowProduct& work = args.products[args.count] = {products[i], group_[i].row, total, pieces / blocks[i], pieces % blocks[i]};
-      shared_bytes = std::max(shared_bytes, lay_out_shared(work, variant, route.used, alone ? budget : budget * 2 / 3));
+      NarrowProduct& work =
+          args.products[args.count] = {products[i], group_[i].row, total, pieces / blocks[i], pieces % blocks[i]};
+      shared_bytes = std::max(shared_bytes, lay_out_shared(work, variant, route.used,
+                                                           std::min(budget, !alone        ? kPairedBytes
+                                                                            : variant > 1 ? kSeveralBytes
+                                                                                          : budget)));
       args.ends[args.count++] = total += blocks[i];
       bytes += bytes_read(products[i], route.used);
     }
     if (total == 0) continue;
-    builder_.emit("narrow product", variant, {total, variant == 1 ? rows : 1, 1}, shared_bytes, args).weight_bytes = bytes;
+    builder_.emit("narrow product", variant, {total, variant == 1 ? rows : 1, 1}, shared_bytes, args).weight_bytes =
+        bytes;
   }
 }
 

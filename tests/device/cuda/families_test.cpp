@@ -61,9 +61,7 @@ TEST_P(EachFamily, GivesTheSameBitsHoweverAPromptIsCutOrKernelsOverlap) {
   }
 }
 
-TEST_P(EachFamily, PassesTheSelfCheck) {
-  EXPECT_NO_THROW(self_check(program, gpu));
-}
+TEST_P(EachFamily, PassesTheSelfCheck) { EXPECT_NO_THROW(self_check(program, gpu)); }
 
 INSTANTIATE_TEST_SUITE_P(Cuda, EachFamily, testing::ValuesIn(tiny_model_names()), [](const auto& each) {
   std::string name = each.param;

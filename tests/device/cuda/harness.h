@@ -30,7 +30,7 @@ struct ProgramBuilder {
 };
 
 constexpr int kTestPages = 8;  // for each sequence
-constexpr Capacity kTestCapacity{320, 320, 4, kTestPages* kPageTokens, 4 * kTestPages, 4 * kTestPages};
+constexpr Capacity kTestCapacity{320, 320, 4, kTestPages * kPageTokens, 4 * kTestPages, 4 * kTestPages};
 
 // Seeded tokens below 64, on scattered pages, with the logits of the last `outputs`.
 Span make_span(int sequence, int position, int count, Role role, int outputs);

@@ -173,14 +173,14 @@ struct NarrowProduct {
   ProductArgs product;
   RowArgs input;
   int first_block;
-  int pieces, longer_blocks;  // tiles of each block, or when gathering tiles of all ranks; the first have one more
+  int pieces, longer_blocks;      // tiles of each block, or when gathering tiles of all ranks; the first have one more
   int input_offset, ring_offset;  // in shared memory, in bytes
   int slots;                      // units in the ring
   int slot_bytes;
-  int early_slots;                // the others hold the input's stash at first
-  int paced_slots;  // of the early ones, those that wait for the warp's unit before
-  int prefetch_units;             // asked of the L2 cache at the start, after those of the early slots
-  int release_units;              // the next kernel may start once so few are left to multiply
+  int early_slots;  // the others hold the input's stash at first
+  bool paced;       // the early slots fill a round at a time, to leave memory responsive to the mixer that still runs
+  int prefetch_units;  // asked of the L2 cache at the start, after those of the early slots
+  int release_units;   // the next kernel may start once so few are left to multiply
 };
 
 // A slot of the ring holds whole cache lines, which the copy engine moves faster.

@@ -61,7 +61,8 @@ struct Attend {
     int page = range.last - block_x(), next_page = range.last - 2 * args.splits + 1 + block_x();
     if (page < range.first) return;
     const int group = args.heads / args.kv_heads, kv_head = block_y() % args.kv_heads;
-    const int first_query = block_y() / args.kv_heads * kAttendQueries, queries = lesser(kAttendQueries, group - first_query);
+    const int first_query = block_y() / args.kv_heads * kAttendQueries,
+              queries = lesser(kAttendQueries, group - first_query);
     const int first_head = kv_head * group + first_query;
     const auto id_of = [&](int index) { return page_id(args, row, greater(index, range.first)); };
     const auto ask_for = [&](int index, int id) {
@@ -108,7 +109,8 @@ struct Attend {
     for (int turn = 0;; turn ^= 256) {
       Floats own[2] = {};
 #pragma unroll
-      for (int i = 0; i < Size / 32; ++i) add_scores(own[i % 2], *reinterpret_cast<const Words<4>*>(query + 32 * i), {}, keys.part[i]);
+      for (int i = 0; i < Size / 32; ++i)
+        add_scores(own[i % 2], *reinterpret_cast<const Words<4>*>(query + 32 * i), {}, keys.part[i]);
       const bool more = next_page >= range.first;
       const uint16_t* next = page_of<Size>(args, next_id, kv_head);
       if (more) keys.load(next);
@@ -138,10 +140,12 @@ struct Attend {
     const float total = warp_sum<4>(softmax.total[0]);
     if (quad_index() < queries) {
       const int index = (block_z() * args.heads + first_head + quad_index()) * args.splits + block_x();
-      auto* partial = reinterpret_cast<Pack<float, 2>*>(args.partials + index * Size) + 4 * warp_index() + index_in_quad();
+      auto* partial =
+          reinterpret_cast<Pack<float, 2>*>(args.partials + index * Size) + 4 * warp_index() + index_in_quad();
 #pragma unroll
       for (int i = 0; i < Size / 64; ++i) partial[32 * i] = {sums[i][0], sums[i][1]};
-      if (warp_index() + index_in_quad() == 0) reinterpret_cast<Pack<float, 2>*>(args.totals)[index] = {softmax.best[0], total};
+      if (warp_index() + index_in_quad() == 0)
+        reinterpret_cast<Pack<float, 2>*>(args.totals)[index] = {softmax.best[0], total};
     }
     for (int i = thread_index(); appends && first_query == 0 && i < Size; i += kAttentionThreads) {
       write_cache<Size>(page_of<Size>(args, first_id, kv_head), kKey, slot, i, own_key[i]);

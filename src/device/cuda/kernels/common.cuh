@@ -100,7 +100,8 @@ HEARTH_DEVICE T* row_of(const View& view, int row) {
 // loads a lane's eight inputs at once, as (t, s, o, e); the wide one has the hardware load them, as (s, o, t, e).
 HEARTH_DEVICE int narrow_column(int column) { return (column & ~28) | (column >> 2 & 4) | (column << 1 & 24); }
 HEARTH_DEVICE int half_column(const View& view, int column) {
-  return view.storage == Storage::narrow_f16 ? narrow_column(column) : (column & ~14) | (column >> 1 & 6) | (column << 2 & 8);
+  return view.storage == Storage::narrow_f16 ? narrow_column(column)
+                                             : (column & ~14) | (column >> 1 & 6) | (column << 2 & 8);
 }
 
 HEARTH_DEVICE float load(const View& view, int row, int column) {

@@ -121,7 +121,8 @@ struct Decoder {
       if constexpr (!L::kHasOffset) return {halves_mul(bytes_to_halves(word, pair, 128), head.block[0]), 0};
       constexpr bool kSixBits = T::kScales == Scales::six_bits;
       const uint32_t offsets =
-          kSixBits ? mask_or(word >> 2, 0x30303030, (scales.nibbles | scales.nibbles << 12) & 0x0F0F0F0F) : word >> 4 & 0x0F0F0F0F;
+          kSixBits ? mask_or(word >> 2, 0x30303030, (scales.nibbles | scales.nibbles << 12) & 0x0F0F0F0F)
+                   : word >> 4 & 0x0F0F0F0F;
       return {halves_mul(bytes_to_halves(word & (kSixBits ? 0x3F3F3F3F : 0x0F0F0F0F), pair, 0), head.block[0]),
               halves_mul(bytes_to_halves(offsets, pair, 0), head.block[T::kFactors - 1])};
     }
@@ -145,7 +146,8 @@ struct Decoder {
     } else if constexpr (kFloatCodes) {
       const int pair = duo % 2 * 2 + step;
       const uint32_t word = chunk.low[duo / 2];
-      return (shift_down(word, fp4_magnitude_bit(pair) - 9) & twice(0x0E00)) | (word << (15 - fp4_sign_bit(pair)) & twice(0x8000));
+      return (shift_down(word, fp4_magnitude_bit(pair) - 9) & twice(0x0E00)) |
+             (word << (15 - fp4_sign_bit(pair)) & twice(0x8000));
     } else if constexpr (L::kLookup) {
       constexpr uint32_t k0 = table_word(0), k4 = table_word(4), k8 = table_word(8), k12 = table_word(12);
       const uint32_t word = chunk.low[duo / 2];
@@ -188,9 +190,9 @@ struct Decoder {
         const Halves exact = kFloatCodes ? halves_mul(pair, twice(0x7800))  // 2^15
                                          : halves_sub(pair, twice(bias + (zero_code() << code_bit(step))));
         const Factors by = factors(head, chunk.scales, group, step);
-        a.step[step][i / 2 % 2 * 2 + half] = L::kHasOffset
-                                                 ? halves_fma(exact, repeat_half(by.scale, half), repeat_half(by.offset, half))
-                                                 : halves_mul(exact, repeat_half(by.scale, half));
+        a.step[step][i / 2 % 2 * 2 + half] =
+            L::kHasOffset ? halves_fma(exact, repeat_half(by.scale, half), repeat_half(by.offset, half))
+                          : halves_mul(exact, repeat_half(by.scale, half));
       }
     }
     return a;
@@ -237,7 +239,8 @@ struct Decoder<L, Loads, true> {
         const int step = i / 2;
         const int index = L::kGroup == 16 ? first / 2 + step : first / 4;
         const float scale = head.scale[half] * static_cast<float>(L::group_scale(block, index));
-        a.step[step][i % 2 * 2 + half] = halves_mul(bytes_to_halves(bytes[step], i % 2, 128), pack_halves(scale, scale));
+        a.step[step][i % 2 * 2 + half] =
+            halves_mul(bytes_to_halves(bytes[step], i % 2, 128), pack_halves(scale, scale));
       }
     }
     return a;

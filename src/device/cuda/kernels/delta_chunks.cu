@@ -176,8 +176,12 @@ struct PrepareChunk {
 };
 
 // A block for each value head. Warp w keeps values 16w to 16w + 15 of the transposed state as sums of mma, which are
-// also the `a` of the next product, so warps need nothing from each other until the norm.
+// also the `a` of the next product, so warps need nothing from each other until the norm. Four more warps
+// bring in the next chunk and finish the one before.
 struct Scan {
+  static constexpr int kScanners = 256;
+  static constexpr int kHelpers = 128;
+
   struct Stage {
     KeyRecord key;
     ValueRecord value;
@@ -197,8 +201,8 @@ struct Scan {
   static HEARTH_DEVICE void feed(const DeltaArgs& args, int chunk, Stage& stage) {
     const auto copy = [](void* to, const uint8_t* from, int bytes) {
 #pragma unroll
-      for (int at = 0; at < bytes; at += 16 * 256) {
-        const int own = at + 16 * thread_index();
+      for (int at = 0; at < bytes; at += 16 * kHelpers) {
+        const int own = at + 16 * (thread_index() - kScanners);
         if (own < bytes) copy_async(static_cast<uint8_t*>(to) + own, from + own);
       }
     };
@@ -209,7 +213,7 @@ struct Scan {
     commit_copies();
     // The records of a long prompt have left the L2 cache by now.
     constexpr int kAhead = 4;
-    if (thread_index() == 0 && (chunk + kAhead) * kDeltaChunk < args.rows) {
+    if (thread_index() == kScanners && (chunk + kAhead) * kDeltaChunk < args.rows) {
       prefetch(args.key_records + (key + kAhead * args.key_heads) * kKeyRecordBytes, kKeyRecordBytes);
       prefetch(args.value_records + (value + kAhead * args.value_heads) * kValueRecordBytes, kValueRecordBytes);
     }
@@ -252,37 +256,55 @@ struct Scan {
     }
   }
 
-  static HEARTH_DEVICE void run(const DeltaArgs& args) {
-    await_inputs(args.trace);
-    const int head = block_x(), chunks = ceil_div(args.rows, kDeltaChunk);
-    auto* stages = shared_at<Stage>(0);
+  // Each warp finishes four tokens. Meets the scanners chunks + 1 times.
+  static HEARTH_DEVICE void help(const DeltaArgs& args, int chunks, Stage* stages) {
     feed(args, 0, stages[0]);
-    const RowInfo start = row_info(args.table, 0);
-    float* stored =
-        delta_state(args, start, head) + 2 * index_in_quad() * kDeltaSize + 16 * warp_index() + quad_index();
-    const auto place = [](int i) { return (i / 4 * 8 + i % 2) * kDeltaSize + i / 2 % 2 * 8; };
-    Floats state[2 * kSquares];
-#pragma unroll
-    for (int i = 0; i < 8 * kSquares; ++i) state[i / 4][i % 4] = start.position > 0 ? stored[place(i)] : 0.0F;
     const Floats weight = delta_norm_weight(args);
-
-    Floats z[2] = {};  // each warp finishes two tokens of the chunk before
+    const int first = 4 * (warp_index() - kScanners / 32);
+    Floats z[4] = {};
 #pragma unroll 1
     for (int chunk = 0; chunk <= chunks; ++chunk) {
       wait_for_copies<0>();
       sync_block();
       if (chunk + 1 < chunks) feed(args, chunk + 1, stages[(chunk + 1) % 2]);
-      if (chunk < chunks) advance(state, stages[chunk % 2]);
+      Floats next_z[4], o[4];
 #pragma unroll
-      for (int i = 0; i < 2; ++i) {
-        const int token = 2 * warp_index() + i, row = (chunk - 1) * kDeltaChunk + token;
-        if (chunk > 0 && row < args.rows) {
-          const Floats o = reinterpret_cast<const Floats*>(stages[(chunk + 1) % 2].out[token])[lane_index()];
-          store_gated(args, row, head, o, weight, z[i]);
-        }
-        z[i] = load_floats(args.z, lesser(row + kDeltaChunk, args.rows - 1), head * kDeltaSize + 4 * lane_index());
+      for (int i = 0; i < 4; ++i) {
+        next_z[i] = load_floats(args.z, lesser(chunk * kDeltaChunk + first + i, args.rows - 1),
+                                block_x() * kDeltaSize + 4 * lane_index());
+        o[i] = gate_head(args, reinterpret_cast<const Floats*>(stages[(chunk + 1) % 2].out[first + i])[lane_index()],
+                         weight, z[i]);
+      }
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const int row = (chunk - 1) * kDeltaChunk + first + i;
+        if (chunk > 0 && row < args.rows) store_floats(args.out, row, block_x() * kDeltaSize + 4 * lane_index(), o[i]);
+        z[i] = next_z[i];
       }
     }
+  }
+
+  static HEARTH_DEVICE void run(const DeltaArgs& args) {
+    await_inputs(args.trace);
+    const int chunks = ceil_div(args.rows, kDeltaChunk);
+    auto* stages = shared_at<Stage>(0);
+    if (thread_index() >= kScanners) {
+      help(args, chunks, stages);
+      return;
+    }
+    const RowInfo start = row_info(args.table, 0);
+    float* stored =
+        delta_state(args, start, block_x()) + 2 * index_in_quad() * kDeltaSize + 16 * warp_index() + quad_index();
+    const auto place = [](int i) { return (i / 4 * 8 + i % 2) * kDeltaSize + i / 2 % 2 * 8; };
+    Floats state[2 * kSquares];
+#pragma unroll
+    for (int i = 0; i < 8 * kSquares; ++i) state[i / 4][i % 4] = start.position > 0 ? stored[place(i)] : 0.0F;
+#pragma unroll 1
+    for (int chunk = 0; chunk < chunks; ++chunk) {
+      sync_block();
+      advance(state, stages[chunk % 2]);
+    }
+    sync_block();
 #pragma unroll
     for (int i = 0; i < 8 * kSquares; ++i) stored[place(i)] = state[i / 4][i % 4];
   }
@@ -293,7 +315,7 @@ static_assert(2 * sizeof(Scan::Stage) == kDeltaScanSharedBytes);
 
 void add_delta_chunk_kernels(KernelTable& table) {
   table[{"delta chunks", 0}] = kernel_of<PrepareChunk, DeltaArgs, 256, 3>();
-  table[{"delta scan", 0}] = kernel_of<Scan, DeltaArgs, 256>();
+  table[{"delta scan", 0}] = kernel_of<Scan, DeltaArgs, Scan::kScanners + Scan::kHelpers>();
 }
 
 }  // namespace hearth::cuda

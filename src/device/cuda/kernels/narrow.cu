@@ -24,7 +24,9 @@ struct Share {
   int tile_units;
   int units;
 
-  HEARTH_DEVICE int first_unit(int warp) const { return warp * (units / kNarrowWarps) + lesser(warp, units % kNarrowWarps); }
+  HEARTH_DEVICE int first_unit(int warp) const {
+    return warp * (units / kNarrowWarps) + lesser(warp, units % kNarrowWarps);
+  }
   HEARTH_DEVICE int warp_of(int unit) const {
     const int each = units / kNarrowWarps, longer = units % kNarrowWarps;
     return unit < longer * (each + 1) ? divide(unit, each + 1) : divide(unit - longer, each);
@@ -38,7 +40,8 @@ HEARTH_DEVICE Share share_of(const NarrowProduct& work, int used) {
   const int block = block_x() - work.first_block;
   const int tiles = (work.pieces + (block < work.longer_blocks ? 1 : 0)) * together;
   const int tile_units = ceil_div(product.matrix.columns, kUnitColumns);
-  return {ranks, (block * work.pieces + lesser(block, work.longer_blocks)) * together, tiles, tile_units, tiles * tile_units};
+  return {ranks, (block * work.pieces + lesser(block, work.longer_blocks)) * together, tiles, tile_units,
+          tiles * tile_units};
 }
 
 struct TilePlace {
@@ -63,7 +66,8 @@ HEARTH_DEVICE int own_turn() { return kNarrowWarps * lane_index() + warp_index()
 struct Unit {
   int rank;
   uint32_t address;  // in the tensor, in 16 bytes
-  // Its slot << 23, where it starts in that << 20, its index among the input's units << 8, and, if a partial sum ends here, 1 + that sum's index.
+  // Its slot << 23, where it starts in that << 20, its index among the input's units << 8, and, if a partial sum ends
+  // here, 1 + that sum's index.
   int place;
 };
 
@@ -75,9 +79,10 @@ HEARTH_DEVICE Unit describe_unit(const NarrowProduct& work, const Share& share) 
   const int input_unit = product.routing == Routing::gather ? place.rank * share.tile_units + unit : unit;
   const bool ends = unit == share.tile_units - 1 || own_turn() + kNarrowWarps >= share.units;
   const int slot = has_bulk_copies() ? own_turn() - divide(own_turn(), work.slots) * work.slots : 0;
-  return {place.rank,
-          static_cast<uint32_t>(place.tile) * (product.matrix.tile_bytes / 16) + unit * (product.matrix.unit_bytes / 16),
-          slot << 23 | input_unit << 8 | (ends ? 1 + tile + warp_index() : 0)};
+  return {
+      place.rank,
+      static_cast<uint32_t>(place.tile) * (product.matrix.tile_bytes / 16) + unit * (product.matrix.unit_bytes / 16),
+      slot << 23 | input_unit << 8 | (ends ? 1 + tile + warp_index() : 0)};
 }
 
 // Sixteen threads for each tile add up its partial sums.
@@ -92,7 +97,8 @@ HEARTH_DEVICE Output describe_output(const ProductArgs& product, const Share& sh
   const int tile = thread_index() / kTileRows, index = thread_index() % kTileRows;
   if (tile >= share.tiles) return {0, 0, 0, -1, 0};
   const TilePlace place = place_of(product, share, tile);
-  const int first_warp = share.warp_of(tile * share.tile_units), last_warp = share.warp_of((tile + 1) * share.tile_units - 1);
+  const int first_warp = share.warp_of(tile * share.tile_units),
+            last_warp = share.warp_of((tile + 1) * share.tile_units - 1);
   const int column = product.paired ? 8 * place.tile + index % 8 : kTileRows * place.tile + index;
   return {(tile + first_warp), last_warp - first_warp + 1, place.rank, column < product.outputs ? column : -1, 0};
 }
@@ -150,12 +156,14 @@ HEARTH_DEVICE void multiply(const NarrowArgs& args, const NarrowProduct& work, i
     const int first = (place & 0xFFF00) + 8 * index_in_quad();
     if (units - turn <= work.release_units) let_next_kernel_start();
     if (has_bulk_copies()) wait_for_signal(signal_of(turn));
-    sums.add(has_bulk_copies() ? slot + (place >> 16 & 0x70) : unit_at(matrix, *address_of(turn)), matrix.grid, [&](int eight, int group) {
-      const int column = first + 32 * group, row = 8 * eight + quad_index();
-      if constexpr (Rows == 1) return *shared_at<Words<4>>(work.input_offset + 2 * column);
-      if (column >= matrix.columns) return Words<4>{};
-      return *reinterpret_cast<const Words<4>*>(row_of<uint16_t>(work.input.first.value, lesser(row, args.rows - 1)) + column);
-    });
+    sums.add(has_bulk_copies() ? slot + (place >> 16 & 0x70) : unit_at(matrix, *address_of(turn)), matrix.grid,
+             [&](int eight, int group) {
+               const int column = first + 32 * group, row = 8 * eight + quad_index();
+               if constexpr (Rows == 1) return *shared_at<Words<4>>(work.input_offset + 2 * column);
+               if (column >= matrix.columns) return Words<4>{};
+               return *reinterpret_cast<const Words<4>*>(
+                   row_of<uint16_t>(work.input.first.value, lesser(row, args.rows - 1)) + column);
+             });
     if (const int next = turn + work.slots; has_bulk_copies() && next < units) {
       sync_warp();
       if (is_elected()) fill_slot(work, slot, *address_of(next), next);
@@ -171,7 +179,8 @@ HEARTH_DEVICE void finish(const NarrowArgs& args, const ProductArgs& product, co
   const auto sum_of = [&](int token) {
     float sum = 0;
 #pragma unroll 4
-    for (int i = 0; i < output.partials; ++i) sum += partials[((output.first_partial + i) * Rows + token) * kTileRows + index];
+    for (int i = 0; i < output.partials; ++i)
+      sum += partials[((output.first_partial + i) * Rows + token) * kTileRows + index];
     return sum + output.bias;
   };
   sync_block();
@@ -182,7 +191,8 @@ HEARTH_DEVICE void finish(const NarrowArgs& args, const ProductArgs& product, co
     if (output.column < 0 || output.rank != 0) return;
     float total = 0;
 #pragma unroll 4
-    for (int rank = 0; rank < args.route.used; ++rank) total = fmaf(by_rank[thread_index() + rank * kTileRows], choices()[rank].weight, total);
+    for (int rank = 0; rank < args.route.used; ++rank)
+      total = fmaf(by_rank[thread_index() + rank * kTileRows], choices()[rank].weight, total);
     store(product.out, block_y(), output.column, total);
     return;
   }
@@ -216,14 +226,17 @@ struct Narrow {
       if (product.routing == Routing::spread) await_inputs(args.trace);
       if (warp_index() == 0) {
         const int expert = choose_expert(args.route, block_y());
-        choices()[lane_index()] = {expert, product.routing == Routing::gather ? weigh_expert(args.route, block_y(), expert) : 1};
+        choices()[lane_index()] = {
+            expert, product.routing == Routing::gather ? weigh_expert(args.route, block_y(), expert) : 1};
       }
       sync_block();
-      unit.address += static_cast<uint32_t>(choices()[unit.rank].expert * product.matrix.tiles) * (product.matrix.tile_bytes / 16);
+      unit.address +=
+          static_cast<uint32_t>(choices()[unit.rank].expert * product.matrix.tiles) * (product.matrix.tile_bytes / 16);
     }
     const int early = lesser(work.early_slots, share.units);
-    fill_slots(work, unit, 0, work.paced_slots > 0 ? lesser(kNarrowWarps, early) : early);
-    for (int turn = kNarrowWarps + warp_index(); has_bulk_copies() && work.paced_slots > 0 && turn < early; turn += kNarrowWarps) {
+    fill_slots(work, unit, 0, work.paced ? lesser(kNarrowWarps, early) : early);
+    for (int turn = kNarrowWarps + warp_index(); has_bulk_copies() && work.paced && turn < early;
+         turn += kNarrowWarps) {
       sync_warp();
       wait_for_signal(signal_of(turn - kNarrowWarps));
       fill_slots(work, unit, turn, turn + 1);
@@ -236,7 +249,8 @@ struct Narrow {
     Output output = describe_output(product, share);
     const int expert = product.routing != Routing::none ? choices()[output.rank].expert : 0;
     const bool is_up = product.paired && thread_index() % kTileRows >= 8;
-    if (output.column >= 0) output.bias = bias_of(is_up ? product.up_bias : product.bias, product, expert, output.column);
+    if (output.column >= 0)
+      output.bias = bias_of(is_up ? product.up_bias : product.bias, product, expert, output.column);
     for (int* value : {&unit.place, &output.first_partial, &output.partials, &output.column}) compute_now(*value);
 
     if (product.routing != Routing::spread) await_inputs(args.trace);
@@ -249,7 +263,8 @@ struct Narrow {
     }
     stamp(args.trace, &Trace::prepared);
 
-    with_layout(product.matrix.type, [&](auto format) { multiply<Rows, decltype(format)>(args, work, share.units, unit.place); });
+    with_layout(product.matrix.type,
+                [&](auto format) { multiply<Rows, decltype(format)>(args, work, share.units, unit.place); });
     stamp(args.trace, &Trace::multiplied);
     finish<Rows>(args, product, output, 2 * warp_index() < share.tiles);
   }

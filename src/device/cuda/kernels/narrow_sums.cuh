@@ -78,7 +78,8 @@ struct GroupSums {
 #pragma unroll
     for (int step = 0; step < 2; ++step) {
       const Halves one = twice(1 << D::code_bit(1)), minus_zero = twice(0x8000 | D::zero_code() << D::code_bit(step));
-      if constexpr (L::kHasOffset) mma(inputs[kScalePerStep ? step : 0], {one, one, one, one}, b[2 * step], b[2 * step + 1]);
+      if constexpr (L::kHasOffset)
+        mma(inputs[kScalePerStep ? step : 0], {one, one, one, one}, b[2 * step], b[2 * step + 1]);
       if constexpr (D::zero_code() != 0) {
         mma(codes[step], {minus_zero, minus_zero, minus_zero, minus_zero}, b[2 * step], b[2 * step + 1]);
       }
@@ -97,7 +98,9 @@ struct GroupSums {
 #pragma unroll
     for (int step = 0; step < (kScalePerStep ? 2 : 1); ++step) {
       const Factors by = D::factors(head, scales, group, step);
-      const float dot = !kScalePerStep ? fmaf(codes[0][e], kFirstStep, codes[1][e]) : step == 0 ? codes[0][e] * kFirstStep : codes[1][e];
+      const float dot = !kScalePerStep ? fmaf(codes[0][e], kFirstStep, codes[1][e])
+                        : step == 0    ? codes[0][e] * kFirstStep
+                                       : codes[1][e];
       sum = fmaf(dot, own(by.scale), sum);
       if constexpr (L::kHasOffset) sum = fmaf(inputs[step][e], own(by.offset), sum);
     }
@@ -132,7 +135,8 @@ class OneTokenSums {
 #pragma unroll
       for (int group = 0; group < 2; ++group) {
         const Halves mask = masks_[2 * index + group];
-        groups.add(D::codes(chunk, group), {halves_mul(b[0], mask), halves_mul(b[1], mask), halves_mul(b[2], mask), halves_mul(b[3], mask)});
+        groups.add(D::codes(chunk, group),
+                   {halves_mul(b[0], mask), halves_mul(b[1], mask), halves_mul(b[2], mask), halves_mul(b[3], mask)});
       }
     }
 #pragma unroll

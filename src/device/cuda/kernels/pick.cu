@@ -101,7 +101,8 @@ struct Pick {
     for (int i = index_in_quad(); own < count && i < count; i += 4) above += shared.few[i] > key ? shared.masses[i] : 0;
     above += shuffle_xor(above, 1);
     above += shuffle_xor(above, 2);
-    if (index_in_quad() == 0 && own < count && above < target && above + shared.masses[own] >= target) shared.cutoff = key;
+    if (index_in_quad() == 0 && own < count && above < target && above + shared.masses[own] >= target)
+      shared.cutoff = key;
     sync_block();
     return shared.cutoff;
   }
@@ -199,7 +200,8 @@ struct Pick {
     uint64_t floor = has_top_p ? key_of(best - 28.0F, -1) : min_p_floor;
     // The k-th best of the bests of some sets of tokens is no better than the k-th best token.
     const bool few = sampling.top_k <= kFew * 5 / 8;
-    if (sampling.top_k > 0) floor = greater(floor, cut(few ? shared.few : bests, few ? kFew : runs, sampling.top_k, one));
+    if (sampling.top_k > 0)
+      floor = greater(floor, cut(few ? shared.few : bests, few ? kFew : runs, sampling.top_k, one));
     uint64_t* keys = args.candidates + block_x() * args.vocabulary;
     const int count = list_candidates(args, bests, floor, keys);
     if (sampling.top_k > 0 && sampling.top_k < count) floor = greater(floor, cut(keys, count, sampling.top_k, one));

@@ -28,7 +28,8 @@ HEARTH_DEVICE uint32_t shared_address(const void* pointer) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
-HEARTH_DEVICE void sync_block() { __syncthreads(); }
+// Whole warps may arrive from different places in the code.
+HEARTH_DEVICE void sync_block() { asm volatile("bar.sync 0;" ::: "memory"); }
 HEARTH_DEVICE void sync_warp() { __syncwarp(); }
 
 template <class T>
@@ -142,12 +143,14 @@ HEARTH_DEVICE void copy_bulk(void* shared, const void* global, int bytes, uint64
 #if __CUDA_ARCH__ >= 900
   uint64_t policy = 0;
   asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
-  asm volatile("mbarrier.arrive.expect_tx.relaxed.cta.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(signal)), "r"(bytes)
+  asm volatile("mbarrier.arrive.expect_tx.relaxed.cta.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(signal)),
+               "r"(bytes)
                : "memory");
-  asm volatile("cp.async.bulk.shared::cta.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], %4;" ::"r"(
-                   shared_address(shared)),
-               "l"(global), "r"(bytes), "r"(shared_address(signal)), "l"(policy)
-               : "memory");
+  asm volatile(
+      "cp.async.bulk.shared::cta.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], %4;" ::"r"(
+          shared_address(shared)),
+      "l"(global), "r"(bytes), "r"(shared_address(signal)), "l"(policy)
+      : "memory");
 #endif
 }
 
@@ -202,7 +205,9 @@ HEARTH_DEVICE uint32_t mask_or(uint32_t bits, uint32_t mask, uint32_t others) {
 HEARTH_DEVICE __half2 as_half2(Halves x) { return *reinterpret_cast<const __half2*>(&x); }
 HEARTH_DEVICE Halves as_halves(__half2 x) { return *reinterpret_cast<const Halves*>(&x); }
 HEARTH_DEVICE Halves pack_halves(float low, float high) { return as_halves(__floats2half2_rn(low, high)); }
-HEARTH_DEVICE float half_to_float(Halves x, int which) { return which == 0 ? __low2float(as_half2(x)) : __high2float(as_half2(x)); }
+HEARTH_DEVICE float half_to_float(Halves x, int which) {
+  return which == 0 ? __low2float(as_half2(x)) : __high2float(as_half2(x));
+}
 HEARTH_DEVICE Halves repeat_half(Halves x, int which) {
   return as_halves(which == 0 ? __low2half2(as_half2(x)) : __high2half2(as_half2(x)));
 }

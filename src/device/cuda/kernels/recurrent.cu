@@ -120,8 +120,10 @@ struct DeltaStep {
 #pragma unroll
         for (int i = 0; i < 8; ++i) stored[32 * i] = state[i];
       }
-      if (warp_index() == 15)
-        store_gated(args, at, head, reinterpret_cast<const Floats*>(out)[lane_index()], channel.taps, z);
+      if (warp_index() == 15) {
+        const Floats o = reinterpret_cast<const Floats*>(out)[lane_index()];
+        store_floats(args.out, at, head * kDeltaSize + 4 * lane_index(), gate_head(args, o, channel.taps, z));
+      }
       if (!last) sync_block();
     }
     if (convolves) *history_of(args.convolution, row, history) = channel.window;

@@ -61,13 +61,12 @@ HEARTH_DEVICE float inverse_length(float squares, float epsilon) {
 
 constexpr float kDeltaQueryScale = 0.0883883476F;  // 1 / sqrt(kDeltaSize)
 
-// A warp stores norm(o) * silu(z) for one head. Each argument is the lane's four columns.
-HEARTH_DEVICE void store_gated(const DeltaArgs& args, int row, int value_head, Floats o, const Floats& weight,
-                               const Floats& z) {
+// norm(o) * silu(z) for one head, by a warp. Each argument is the lane's four columns.
+HEARTH_DEVICE Floats gate_head(const DeltaArgs& args, Floats o, const Floats& weight, const Floats& z) {
   const float factor = rms_factor(warp_sum(dot(o, o)), kDeltaSize, args.norm.epsilon);
 #pragma unroll
   for (int e = 0; e < 4; ++e) o[e] = o[e] * factor * weight[e] * silu(z[e]);
-  store_floats(args.out, row, value_head * kDeltaSize + 4 * lane_index(), o);
+  return o;
 }
 
 HEARTH_DEVICE Floats delta_norm_weight(const DeltaArgs& args) {

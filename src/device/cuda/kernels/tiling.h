@@ -59,7 +59,9 @@ struct Tiling {
   static constexpr bool kInHead = L::kWeights == 256;
   static constexpr int kFactors = L::kHasOffset ? 2 : 1;
   // For each chunk and g.
-  static constexpr int kScaleWords = kScales == Scales::none ? 0 : kScales == Scales::halves ? 2 * kFactors : 32 / kGroup;
+  static constexpr int kScaleWords = kScales == Scales::none     ? 0
+                                     : kScales == Scales::halves ? 2 * kFactors
+                                                                 : 32 / kGroup;
   static constexpr int kGroupScaleBytes = kInHead ? 128 * kScaleWords + (kScales == Scales::six_bits ? 64 : 0) : 0;
 
   static constexpr int kHeadBytes = kInHead ? kGroupScaleBytes + 32 * kFactors : 0;
@@ -75,8 +77,8 @@ struct Tiling<L, true> {
 // The lowest bit of duo n of a word, in a plane of `bits` bits. Its second pair lies 4 bits higher.
 HEARTH_PORTABLE constexpr int duo_bit(int bits, int n) { return n % (4 / bits) * bits + n / (4 / bits) * 8; }
 
-// MXFP4's codes are floats already. Pair (o, s) keeps its three bits of magnitude and its sign at these bits, from where
-// few shifts take them to bits 9 and 15 of an f16.
+// MXFP4's codes are floats already. Pair (o, s) keeps its three bits of magnitude and its sign at these bits, from
+// where few shifts take them to bits 9 and 15 of an f16.
 HEARTH_PORTABLE constexpr int fp4_magnitude_bit(int pair) { return 0x4C19 >> (4 * pair) & 15; }
 HEARTH_PORTABLE constexpr int fp4_sign_bit(int pair) { return 0x087F >> (4 * pair) & 15; }
 

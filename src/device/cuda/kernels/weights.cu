@@ -94,7 +94,8 @@ HEARTH_DEVICE void write_head(const StoredUnit<L>& unit, uint8_t* head) {
                                                                           : scale + 128;
   }
   if constexpr (T::kScales == Scales::six_bits) reinterpret_cast<uint16_t*>(head + 128)[place] = nibbles;
-  if (t < T::kFactors) reinterpret_cast<Halves*>(head + T::kGroupScaleBytes)[g * T::kFactors + t] = unit.factor(g, 0, t == 1);
+  if (t < T::kFactors)
+    reinterpret_cast<Halves*>(head + T::kGroupScaleBytes)[g * T::kFactors + t] = unit.factor(g, 0, t == 1);
 }
 
 template <class L>
@@ -163,7 +164,8 @@ struct EmbedRow {
     for (int i = 0; i < 8; ++i) {
       const Words<4>& step = a[i / 4].step[i / 2 % 2];
       const Halves pair = (token & 8) == 0 ? step[i % 2 * 2] : step[i % 2 * 2 + 1];
-      const int column = block_x() * kUnitColumns + (2 * warp_index() + i / 4) * 32 + i / 2 % 2 * 16 + 4 * index_in_quad() + i % 2 * 2;
+      const int column =
+          block_x() * kUnitColumns + (2 * warp_index() + i / 4) * 32 + i / 2 % 2 * 16 + 4 * index_in_quad() + i % 2 * 2;
       if (column >= matrix.columns) break;
       store_pair(args.out, block_y(), column, args.scale * f16_to_float(pair & 0xFFFF),
                  args.scale * f16_to_float(pair >> 16));

@@ -49,43 +49,39 @@ class Feed {
   uint32_t rows_[kCopies];
 };
 
-// Walks along a tile, keeping its next chunks in registers so that loads run ahead of their use.
+// Walks along a tile. Each chunk is asked for while the one before it is multiplied.
 template <class L>
 class TileReader {
   using D = Decoder<L, OrderedLoads>;
-  static constexpr int kDepth = Tiling<L>::kChunkBytes < 1024 ? 2 : 1;
 
  public:
-  HEARTH_DEVICE void start(const uint8_t* unit) {
-    unit_ = unit;
-    head_ = D::load_head(unit);
-#pragma unroll
-    for (int i = 0; i < kDepth; ++i) chunks_[i] = D::load_chunk(unit, i);
+  HEARTH_DEVICE void start(const uint8_t* tile) {
+    unit_ = tile;
+    next_head_ = D::load_head(unit_);
+    chunks_[0] = D::load_chunk(unit_, 0);
   }
 
-  // Groups 0 to 7 of the unit, in order. `next` is the unit after it, if there is `more`.
-  HEARTH_DEVICE Operands take(int group, const uint8_t* next, bool more, const void* grid) {
-    const int chunk = group / 2;
-    if (group == 3 && more) next_head_ = D::load_head(next);
-    const Operands a = D::weights(head_, chunks_[chunk % kDepth], group % 2, grid);
-    if (group % 2 == 1) {
-      if (chunk + kDepth < 4) {
-        chunks_[chunk % kDepth] = D::load_chunk(unit_, chunk + kDepth);
-      } else if (more) {
-        chunks_[chunk % kDepth] = D::load_chunk(next, chunk + kDepth - 4);
-      }
+  // Chunk 4 is the first of the next unit.
+  HEARTH_DEVICE void ask_for(int chunk) {
+    if (chunk == 4) {
+      unit_ += kUnitBytes<L>;
+      next_head_ = D::load_head(unit_);
     }
-    if (group == 7) {
-      head_ = next_head_;
-      unit_ = next;
-    }
-    return a;
+    chunks_[chunk % 2] = D::load_chunk(unit_, chunk % 4);
   }
+
+  // Groups 0 to 7 of a unit, in order.
+  HEARTH_DEVICE Operands take(int group, const void* grid) {
+    if (group == 0) head_ = next_head_;
+    return D::weights(head_, chunks_[group / 2 % 2], group % 2, grid);
+  }
+
+  HEARTH_DEVICE const uint8_t* unit() const { return unit_; }
 
  private:
   const uint8_t* unit_ = nullptr;
   typename D::Head head_{}, next_head_{};
-  typename D::Chunk chunks_[kDepth]{};
+  typename D::Chunk chunks_[2]{};
 };
 
 // Group `half` of a stage. Warpgroup products run on while the next group is decoded.
@@ -113,32 +109,36 @@ template <class L>
 HEARTH_DEVICE void multiply(Sums& sums, const MatrixArgs& matrix, const Feed& feed, const ExpertBatch& batch,
                             int first_tile) {
   TileReader<L> readers[2];
-  const uint8_t* next[2];
 #pragma unroll
   for (int i = 0; i < 2; ++i) {
     const int tile = batch.expert * matrix.tiles + lesser(first_tile + 2 * warp_index() + i, matrix.tiles - 1);
-    next[i] = matrix.data + static_cast<int64_t>(tile) * matrix.tile_bytes;
-    readers[i].start(next[i]);
+    readers[i].start(matrix.data + static_cast<int64_t>(tile) * matrix.tile_bytes);
   }
   const int units = ceil_div(matrix.columns, kUnitColumns);
 #pragma unroll 1
   for (int unit = 0; unit < units; ++unit) {
-    next[0] += kUnitBytes<L>;
-    next[1] += kUnitBytes<L>;
+    if (unit + 1 < units && is_elected()) {
+#pragma unroll
+      for (int i = 0; i < 2; ++i) prefetch(readers[i].unit() + kUnitBytes<L>, kUnitBytes<L>);
+    }
 #pragma unroll
     for (int group = 0; group < 8; ++group) {
-      const Operands a[2] = {readers[0].take(group, next[0], unit + 1 < units, matrix.grid),
-                             readers[1].take(group, next[1], unit + 1 < units, matrix.grid)};
-      if (group % 2 == 0) {
+      const Operands a[2] = {readers[0].take(group, matrix.grid), readers[1].take(group, matrix.grid)};
+      if (const int chunk = group / 2; group % 2 == 0) {
         wait_for_copies<1>();
 #ifdef HEARTH_WARPGROUP_MMA
         hand_over_shared_memory();
 #endif
         sync_block();
+        // The hand-over waits for all loads in flight, so they start right after it. The chunk before this one may
+        // still be in use; the one before that is not.
+        feed.start(4 * unit + chunk + 2, (chunk + 2) % kStages);
+        if (chunk < 3 || unit + 1 < units) {
+          readers[0].ask_for(chunk + 1);
+          readers[1].ask_for(chunk + 1);
+        }
       }
       multiply_group(sums, a, shared_memory() + group / 2 * kStageBytes, group % 2, batch.count);
-      // The chunk before this one may still be in use; the one before that is not.
-      if (group % 2 == 0) feed.start(4 * unit + group / 2 + 2, (group / 2 + 2) % kStages);
     }
   }
 #ifdef HEARTH_WARPGROUP_MMA

@@ -1,8 +1,6 @@
 #include <cuda_runtime_api.h>
 #include <fmt/format.h>
 
-#include <cstdlib>
-
 #include "base/error.h"
 #include "device/cuda/gpu.h"
 #include "device/cuda/kernels/kernels.h"
@@ -33,9 +31,7 @@ class RealGpu final : public Gpu {
                                  static_cast<int>(info.shared_memory)),
             "reserve shared memory");
       // Kernels share a multiprocessor only if they agree on how it divides its cache.
-      const char* carve = std::getenv("CARVE");
-      check(cudaFuncSetAttribute(kernel.function, cudaFuncAttributePreferredSharedMemoryCarveout,
-                                 carve ? atoi(carve) : kSharedPercent),
+      check(cudaFuncSetAttribute(kernel.function, cudaFuncAttributePreferredSharedMemoryCarveout, kSharedPercent),
             "divide the cache");
     }
   }

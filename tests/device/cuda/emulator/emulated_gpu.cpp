@@ -41,7 +41,8 @@ class EmulatedGpu final : public Gpu {
       emulator::block = {
           {index % launch.grid[0], index / launch.grid[0] % launch.grid[1], index / launch.grid[0] / launch.grid[1]},
           launch.grid,
-          shared.get(), compute_capability_};
+          shared.get(),
+          compute_capability_};
       std::memset(shared.get(), 0xFF, launch.shared_bytes);  // not a number, as floats and as halves
       emulator::run_block(kernel.threads, backwards != (i % 2 == 1),
                           [&] { (*static_cast<const EmulatedKernel*>(kernel.function))(launch.arguments.data()); });
@@ -67,11 +68,15 @@ class EmulatedGpu final : public Gpu {
 
 }  // namespace
 
-std::unique_ptr<Gpu> open_gpu(const GpuInfo& info, bool /*overlap*/) { return std::make_unique<EmulatedGpu>(info.compute_capability); }
+std::unique_ptr<Gpu> open_gpu(const GpuInfo& info, bool /*overlap*/) {
+  return std::make_unique<EmulatedGpu>(info.compute_capability);
+}
 
 }  // namespace cuda
 
 // Few multiprocessors, so that small matrices still give each block several tiles.
-GpuSurvey find_gpus() { return {{{0, "an emulated card", 90, 3, size_t{227} << 10, size_t{1} << 30, size_t{1} << 30}}}; }
+GpuSurvey find_gpus() {
+  return {{{0, "an emulated card", 90, 3, size_t{227} << 10, size_t{1} << 30, size_t{1} << 30}}};
+}
 
 }  // namespace hearth

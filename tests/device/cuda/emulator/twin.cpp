@@ -86,7 +86,8 @@ uint32_t permute_bytes(uint32_t low, uint32_t high, uint32_t selector) {
 Halves pack_halves(float low, float high) { return uint32_t{float_to_f16(high)} << 16 | float_to_f16(low); }
 
 Halves halves_fma(Halves a, Halves b, Halves c) {
-  return pack_halves(half_to_float(a, 0) * half_to_float(b, 0) + half_to_float(c, 0), half_to_float(a, 1) * half_to_float(b, 1) + half_to_float(c, 1));
+  return pack_halves(half_to_float(a, 0) * half_to_float(b, 0) + half_to_float(c, 0),
+                     half_to_float(a, 1) * half_to_float(b, 1) + half_to_float(c, 1));
 }
 
 void mma(Floats& sums, const Words<4>& a, Halves b0, Halves b1) {
