@@ -77,8 +77,12 @@ fuzz: .env-fuzz/.made
 check-model: build .env-oracle/.made
 	HEARTH_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests $(PYTHON) tests/oracle/check_model.py $(MODEL)
 
-gpu-check: .env/.made
-	bench/gpu_bundle.sh
+# Packs the GPU checks and benchmarks into build/gpu-check, and runs them if there is a card.
+gpu-check: CUDA_ARCHITECTURES ?= $(ONE_ARCHITECTURE)
+gpu-check: configure
+	cmake --build $(BUILD) -j $(JOBS) --target hearth cuda_test gpu_profile
+	bench/gpu/bundle.sh $(BUILD)
+	$(if $(DRIVER),$(BUILD)/gpu-check/check.sh,@echo "Copy $(BUILD)/gpu-check to a machine with a GPU and run check.sh there.")
 
 clean:
 	rm -rf $(BUILD) build-sanitizers build-fuzz

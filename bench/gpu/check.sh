@@ -1,0 +1,83 @@
+#!/usr/bin/env bash
+# Checks and times Hearth on the first GPU, with random weights made in memory. Needs only the driver.
+#
+#     check.sh [tests] [serve] [prompts] [offload] [formats] [kernels] [sanitizer]
+#
+# With no argument it does all but the last, which needs compute-sanitizer.
+set -uo pipefail
+programs=$(mktemp -d)
+trap 'rm -rf "$programs"' EXIT
+tar -C "$programs" -xzf "$(dirname "$0")/programs.tar.gz"
+export PATH=$programs/bin:$PATH LD_LIBRARY_PATH=$programs/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+
+read -ra models <<<"${MODELS:-LFM2.5-1.2B Ministral-3-3B Qwen3.5-4B gemma-4-E4B Qwen3.5-9B gpt-oss-20b Qwen3.6-27B \
+gemma-4-26B-A4B:UD-Q4_K_M gemma-4-31B Qwen3.6-35B-A3B:UD-Q4_K_M}"
+port=${PORT:-18080}
+answer_tokens=${TOKENS:-4096}
+
+# request METHOD PATH [BODY]
+request() {
+  local body=${3:-}
+  exec 3<>"/dev/tcp/127.0.0.1/$port" || return
+  printf '%s %s HTTP/1.1\r\nHost: 127.0.0.1\r\nConnection: close\r\nContent-Type: application/json\r\n' "$1" "$2" >&3
+  printf 'Content-Length: %d\r\n\r\n%s' "${#body}" "$body" >&3
+  cat <&3
+}
+
+tests() { cuda_test --gtest_brief=1; }
+
+sanitizer() {
+  for tool in memcheck racecheck synccheck; do
+    compute-sanitizer --tool "$tool" --error-exitcode 1 cuda_test --gtest_brief=1 \
+      --gtest_filter='-*Family*:*Crowd*:*Waves*:Picks.Equal*' || return
+  done
+}
+
+# One unstreamed chat request, timed by the client, so the prompt counts too.
+serve() {
+  local question='Write a long and thorough guide to language models: their history, architecture, training and limits.'
+  printf '| %-27s | %8s | %8s |\n' model ready_ms tokens/s
+  for model in "${models[@]}"; do
+    local started ready finished reply
+    started=$(date +%s%N)
+    hearth serve -m "random:$model" --port "$port" -ngl all -fit off -c 32768 2>"$programs/log" &
+    until request GET /health 2>/dev/null | grep -q '"ok"'; do
+      kill -0 $! 2>/dev/null || { cat "$programs/log"; return 1; }
+      sleep 0.05
+    done
+    ready=$(date +%s%N)
+    reply=$(request POST /v1/chat/completions \
+      "{\"messages\":[{\"role\":\"user\",\"content\":\"$question\"}],\"max_tokens\":$answer_tokens,\"ignore_eos\":true}")
+    finished=$(date +%s%N)
+    kill $! && wait $!
+    grep -q "\"completion_tokens\":$answer_tokens" <<<"$reply" || { tail -c 500 <<<"$reply"; return 1; }
+    printf '| %-27s | %8d | %8d |\n' "$model" $(((ready - started) / 1000000)) \
+      $((answer_tokens * 1000000000 / (finished - ready)))
+  done
+}
+
+bench() { hearth bench -r 2 "$@"; }
+
+prompts() { bench -p 512,4096 -n 0 -m "$(printf 'random:%s\n' "${models[@]}" | paste -sd,)"; }
+
+offload() {
+  bench -m random:granite-4.1-8b -ngl 25,0 -p 512 -n 16 &&
+    bench -m random:Qwen3.6-35B-A3B:UD-Q4_K_M -ncmoe 40 -p 2048 -n 32
+}
+
+formats() {
+  for type in IQ2_XXS IQ2_S Q3_K IQ4_XS Q4_0 Q4_1 Q5_K; do
+    bench -m "random:gemma-4-31B:$type" -d 32768 -p 512 -n 32 | grep '@' || return
+  done
+}
+
+kernels() { gpu_profile prompt=1 "${models[@]/#/random:}"; }
+
+[ $# -gt 0 ] || set -- tests serve prompts offload formats kernels
+hearth --list-devices
+status=0
+for part in "$@"; do
+  printf '\n## %s\n\n' "$part"
+  "$part" || status=1
+done
+exit $status
