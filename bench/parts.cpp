@@ -1,18 +1,22 @@
-// Times the parts that `hearth bench` cannot show alone, on one thread, as Markdown tables.
+// Times the parts that `hearth bench` cannot show alone, as Markdown tables.
 //
 //     hearth_parts sampling
 //     hearth_parts products [TYPE...]
+//     hearth_parts steps MODEL THREADS
 
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <chrono>
 #include <ctime>
 #include <random>
 
 #include "base/log.h"
 #include "device/cpu/cpu_device.h"
 #include "device/pick.h"
+#include "model/load.h"
 #include "model/random/random_tensor.h"
+#include "model/staged_runner.h"
 
 namespace hearth {
 namespace {
@@ -103,6 +107,40 @@ void time_products(const std::vector<std::string_view>& names) {
   }
 }
 
+// One token each of several sequences, with logits and a pick for each.
+void time_steps(const std::string& source, int threads) {
+  constexpr int kMost = 8;
+  const auto runner =
+      make_staged_runner(build_model(open_model(source)), {}, {kMost, kMost, kMost, kPageTokens, kMost, kMost},
+                         {make_cpu_device(threads), nullptr});
+  fmt::print("| Tokens in a step | ms | Single steps |\n|--:|--:|--:|\n");
+  double single = 0;
+  for (int count = 1; count <= kMost; count *= 2) {
+    int position = 0;
+    const double seconds = median_of(15, [&] {
+      Step step;
+      for (int sequence = 0; sequence < count; ++sequence) {
+        step.spans.push_back({sequence,
+                              position,
+                              Role::generated,
+                              {position * kMost + sequence},
+                              {sequence},
+                              {sequence},
+                              1,
+                              false,
+                              Sampling{}});
+      }
+      ++position;
+      const auto start = std::chrono::steady_clock::now();
+      runner->submit(step);
+      runner->collect();
+      return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    });
+    if (count == 1) single = seconds;
+    fmt::print("| {} | {:.1f} | {:.2f} |\n", count, seconds * 1e3, seconds / single);
+  }
+}
+
 }  // namespace
 }  // namespace hearth
 
@@ -113,8 +151,10 @@ int main(int argc, char** argv) {
     hearth::time_sampling();
   } else if (!words.empty() && words[0] == "products") {
     hearth::time_products({words.begin() + 1, words.end()});
+  } else if (words.size() == 3 && words[0] == "steps") {
+    hearth::time_steps(argv[2], std::atoi(argv[3]));
   } else {
-    fmt::print(stderr, "usage: hearth_parts sampling | products [TYPE...]\n");
+    fmt::print(stderr, "usage: hearth_parts sampling | products [TYPE...] | steps MODEL THREADS\n");
     return 2;
   }
 }

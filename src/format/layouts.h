@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <bit>
 #include <cstdint>
 #include <cstring>
 
@@ -221,13 +223,19 @@ HEARTH_PORTABLE uint64_t points_of_4(const void* grid, uint32_t first, uint32_t 
   return points[first] | uint64_t{points[second]} << 32;
 }
 
+inline constexpr auto kEvenSigns = [] {
+  std::array<uint8_t, 128> signs{};
+  for (unsigned bits = 0; bits < signs.size(); ++bits) signs[bits] = bits | (std::popcount(bits) & 1) << 7;
+  return signs;
+}();
+
 // Seven sign bits and an eighth that makes their count even.
 HEARTH_PORTABLE uint32_t even_signs(uint32_t bits) {
   bits &= 127;
 #ifdef __CUDA_ARCH__
   return bits | (__popc(bits) & 1) << 7;
 #else
-  return bits | __builtin_parity(bits) << 7;
+  return kEvenSigns[bits];
 #endif
 }
 
@@ -241,6 +249,14 @@ HEARTH_PORTABLE uint64_t negate_8(uint64_t bytes, uint32_t signs) {
   return negate_4(static_cast<uint32_t>(bytes), signs & 15) | uint64_t{negate_4(bytes >> 32, signs >> 4)} << 32;
 }
 
+// Octets that are stored as a point of positive magnitudes and eight sign bits.
+template <class Layout>
+struct SignedPoints {
+  static HEARTH_PORTABLE uint64_t octet(const uint8_t* block, int j, const void* grid) {
+    return negate_8(Layout::magnitudes(block, j, grid), Layout::signs(block, j));
+  }
+};
+
 // The 1-bit grid holds 129 + 8t for t in {-1, 0, 1}; this gives 8t + 1, or 8t - 1 where `lower` is 1.
 HEARTH_PORTABLE uint64_t nudge_8(uint64_t bytes, uint32_t lower) {
   const uint64_t twos = lower * 0x02020202U;
@@ -248,53 +264,58 @@ HEARTH_PORTABLE uint64_t nudge_8(uint64_t bytes, uint32_t lower) {
 }
 
 // scale:2, then for each group indices:4 and a word of four 7-bit signs under the group's scale
-struct IQ2_XXS : GridBlock<WeightType::IQ2_XXS, 66, 32, 8> {
+struct IQ2_XXS : GridBlock<WeightType::IQ2_XXS, 66, 32, 8>, SignedPoints<IQ2_XXS> {
   static constexpr const char* kName = "IQ2_XXS";
   static HEARTH_PORTABLE int group_scale(const uint8_t* block, int g) { return 2 * (block[9 + 8 * g] >> 4) + 1; }
-  static HEARTH_PORTABLE uint64_t octet(const uint8_t* block, int j, const void* grid) {
-    const uint8_t* group = &block[2 + 8 * (j >> 2)];
-    return negate_8(point_of_8(grid, group[j & 3]), even_signs(load<uint32_t>(group + 4) >> (7 * (j & 3))));
+  static HEARTH_PORTABLE uint64_t magnitudes(const uint8_t* block, int j, const void* grid) {
+    return point_of_8(grid, block[2 + 8 * (j >> 2) + (j & 3)]);
+  }
+  static HEARTH_PORTABLE uint32_t signs(const uint8_t* block, int j) {
+    return even_signs(load<uint32_t>(&block[6 + 8 * (j >> 2)]) >> (7 * (j & 3)));
   }
 };
 
 // scale:2 octets:64 groups:8. An octet is a 9-bit index under 7 signs.
-struct IQ2_XS : GridBlock<WeightType::IQ2_XS, 74, 16, 8> {
+struct IQ2_XS : GridBlock<WeightType::IQ2_XS, 74, 16, 8>, SignedPoints<IQ2_XS> {
   static constexpr const char* kName = "IQ2_XS";
   static HEARTH_PORTABLE int group_scale(const uint8_t* block, int g) { return 2 * field<4>(block + 66, g) + 1; }
-  static HEARTH_PORTABLE uint64_t octet(const uint8_t* block, int j, const void* grid) {
-    const uint32_t word = load<uint16_t>(&block[2 + 2 * j]);
-    return negate_8(point_of_8(grid, word & 511), even_signs(word >> 9));
+  static HEARTH_PORTABLE uint64_t magnitudes(const uint8_t* block, int j, const void* grid) {
+    return point_of_8(grid, load<uint16_t>(&block[2 + 2 * j]) & 511);
   }
+  static HEARTH_PORTABLE uint32_t signs(const uint8_t* block, int j) { return even_signs(block[3 + 2 * j] >> 1); }
 };
 
 // scale:2 indices' low:32 signs:32 indices' high:8 groups:8
-struct IQ2_S : GridBlock<WeightType::IQ2_S, 82, 16, 8> {
+struct IQ2_S : GridBlock<WeightType::IQ2_S, 82, 16, 8>, SignedPoints<IQ2_S> {
   static constexpr const char* kName = "IQ2_S";
   static HEARTH_PORTABLE int group_scale(const uint8_t* block, int g) { return 2 * field<4>(block + 74, g) + 1; }
-  static HEARTH_PORTABLE uint64_t octet(const uint8_t* block, int j, const void* grid) {
-    return negate_8(point_of_8(grid, block[2 + j] | field<2>(block + 66, j) << 8), block[34 + j]);
+  static HEARTH_PORTABLE uint64_t magnitudes(const uint8_t* block, int j, const void* grid) {
+    return point_of_8(grid, block[2 + j] | field<2>(block + 66, j) << 8);
   }
+  static HEARTH_PORTABLE uint32_t signs(const uint8_t* block, int j) { return block[34 + j]; }
 };
 
 // scale:2 indices:64, then for each group a word of four 7-bit signs under the group's scale
-struct IQ3_XXS : GridBlock<WeightType::IQ3_XXS, 98, 32, 4> {
+struct IQ3_XXS : GridBlock<WeightType::IQ3_XXS, 98, 32, 4>, SignedPoints<IQ3_XXS> {
   static constexpr const char* kName = "IQ3_XXS";
   static HEARTH_PORTABLE int group_scale(const uint8_t* block, int g) { return 2 * (block[69 + 4 * g] >> 4) + 1; }
-  static HEARTH_PORTABLE uint64_t octet(const uint8_t* block, int j, const void* grid) {
-    const uint32_t signs = even_signs(load<uint32_t>(&block[66 + (j & ~3)]) >> (7 * (j & 3)));
-    return negate_8(points_of_4(grid, block[2 + 2 * j], block[3 + 2 * j]), signs);
+  static HEARTH_PORTABLE uint64_t magnitudes(const uint8_t* block, int j, const void* grid) {
+    return points_of_4(grid, block[2 + 2 * j], block[3 + 2 * j]);
+  }
+  static HEARTH_PORTABLE uint32_t signs(const uint8_t* block, int j) {
+    return even_signs(load<uint32_t>(&block[66 + (j & ~3)]) >> (7 * (j & 3)));
   }
 };
 
 // scale:2 indices' low:64 indices' high:8 signs:32 groups:4
-struct IQ3_S : GridBlock<WeightType::IQ3_S, 110, 32, 1> {
+struct IQ3_S : GridBlock<WeightType::IQ3_S, 110, 32, 1>, SignedPoints<IQ3_S> {
   static constexpr const char* kName = "IQ3_S";
   static HEARTH_PORTABLE int group_scale(const uint8_t* block, int g) { return 2 * field<4>(block + 106, g) + 1; }
-  static HEARTH_PORTABLE uint64_t octet(const uint8_t* block, int j, const void* grid) {
+  static HEARTH_PORTABLE uint64_t magnitudes(const uint8_t* block, int j, const void* grid) {
     const int high = field<2>(block + 66, j);
-    const uint64_t points = points_of_4(grid, block[2 + 2 * j] | (high & 1) << 8, block[3 + 2 * j] | (high & 2) << 7);
-    return negate_8(points, block[74 + j]);
+    return points_of_4(grid, block[2 + 2 * j] | (high & 1) << 8, block[3 + 2 * j] | (high & 2) << 7);
   }
+  static HEARTH_PORTABLE uint32_t signs(const uint8_t* block, int j) { return block[74 + j]; }
 };
 
 // scale:2 indices' low:32, then for each group 16 bits: four 3-bit tops of indices, a 3-bit scale and the nudge

@@ -9,6 +9,11 @@ namespace {
 constexpr int kTaskQueries = 32;  // that share a segment while it is in the L2 cache
 constexpr int kSplitRows = 4;     // at the longest context; more fit at shorter ones
 
+// A head's floats are too short a run for the processor to fetch them unasked.
+void prefetch(const float* head, int size) {
+  for (int i = 0; i < size; i += 16) __builtin_prefetch(head + i);
+}
+
 // Cosines and sines for each row of a step. Layers that rotate alike share them, so they are computed once a step.
 class Turns {
  public:
@@ -146,6 +151,8 @@ class AttentionOperation final : public Operation {
       auto* key = context.own<float>(thread, queries_);
       float* value = key + size_;
       for (int row = first; row < std::min(count, first + kPageTokens); ++row) {
+        for (const Value next : {op_.k, op_.v})
+          prefetch(context.values.row(next, std::min(row + 2, count - 1)) + head * size_, size_);
         kernels.normalise(op_.k_norm, context.values.row(op_.k, row) + head * size_, size_, key);
         kernels.normalise(op_.v_norm, context.values.row(op_.v, row) + head * size_, size_, value);
         turns_.rotate(context, row, key);
@@ -184,6 +191,7 @@ class AttentionOperation final : public Operation {
   }
 
   void prepare_queries(const Context& context, const Block& block, int thread) const {
+    for_each_query(block, [&](int /*query*/, int row, int head) { prefetch(query_of(context, row, head), size_); });
     for_each_query(block, [&](int query, int row, int head) {
       float* out = context.own<float>(thread, queries_) + query * size_;
       context.kernels.normalise(op_.q_norm, query_of(context, row, head), size_, out);

@@ -14,9 +14,9 @@ namespace {
 
 // The best of several rounds, in which each task returns how much it did.
 template <class Task>
-double best_rate(ThreadPool& pool, int tasks, const Task& task) {
+double best_rate(ThreadPool& pool, int rounds, int tasks, const Task& task) {
   double best = 0;
-  for (int round = 0; round < 8; ++round) {
+  for (int round = 0; round < rounds; ++round) {
     std::atomic<int64_t> done = 0;
     const auto start = std::chrono::steady_clock::now();
     pool.run(tasks, [&](int index, int /*thread*/) { done += task(index); });
@@ -36,12 +36,18 @@ CpuCeilings measure_cpu_ceilings(const CpuOptions& options) {
   const Pages memory(pieces * kPiece);
   pool.run(pieces, [&](int piece, int /*thread*/) { memset(memory.at(piece * kPiece), 1, kPiece); });
 
-  const auto read = [&](int piece) {
-    kernels.read_through(memory.at(piece * kPiece), kPiece);
-    return static_cast<int64_t>(kPiece);
-  };
-  const auto multiply = [&](int /*task*/) { return 2 * kernels.multiply_add(100'000); };
-  return {best_rate(pool, pieces, read), best_rate(pool, 64 * pool.size(), multiply)};
+  // Processors differ in how they like to be read, so the ceiling is the best of several ways.
+  double read_rate = 0;
+  for (const int streams : {1, 2, 4}) {
+    for (const int prefetch_bytes : {0, 512, 2048}) {
+      read_rate = std::max(read_rate, best_rate(pool, 2, pieces, [&](int piece) {
+                             kernels.read_through(memory.at(piece * kPiece), kPiece, streams, prefetch_bytes);
+                             return static_cast<int64_t>(kPiece);
+                           }));
+    }
+  }
+  const auto multiply = [&](int /*task*/) { return 2 * kernels.multiply_add(30'000); };
+  return {read_rate, best_rate(pool, 8, 64 * pool.size(), multiply)};
 }
 
 }  // namespace hearth

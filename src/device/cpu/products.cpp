@@ -6,35 +6,46 @@
 namespace hearth::cpu {
 namespace {
 
-constexpr int kMostTaskTokens = 256;
-constexpr int kPrefetchBytes = 2048;
-// A task of less than this many bytes times tokens is not worth claiming.
-constexpr size_t kTaskWork = size_t{32} << 10;
+constexpr int kMostTaskTokens = 256;  // counted once for each panel
+constexpr int kPrefetchBytes = 1536;  // anything from 1 to 2 KiB does as well on Zen 3
+// A small task is not worth claiming; a large one keeps the other threads waiting at the end.
+constexpr size_t kTasksPerThread = 32;
+constexpr size_t kLeastTaskWork = size_t{16} << 10;
+constexpr size_t kMostTaskWork = size_t{256} << 10;
 
-// sums[token][row] = panel[row] . input[token]
-void multiply_panel(const Kernels& kernels, const Matrix& matrix, const uint8_t* panel, const uint8_t* input,
-                    size_t slab_stride, int tokens, float* sums) {
+// In bytes of weights that one token could be multiplied by in the same time.
+size_t panel_work(const ProductJob& job) {
+  return job.main->matrix->band_bytes() * (job.up != nullptr ? 4 : 2) * ceil_div(job.tokens, 3);
+}
+
+// sums[token][row] += panel[row] . input[token]
+void multiply_panel(const Kernels& kernels, const Matrix& matrix, Panel panel, const uint8_t* input, size_t slab_stride,
+                    int tokens, float* sums) {
   const ProductKernels& product = matrix.product();
   const int columns = matrix.columns();
   const int height = kernels.tile_tokens;
-  std::fill_n(sums, tokens * kernels.panel, 0.0F);
-  const int tiles = tokens / height + std::popcount(static_cast<unsigned>(tokens % height));
-  if (tiles == 1) {
+  if (tokens <= height && std::has_single_bit(static_cast<unsigned>(tokens))) {
     product.tile[std::countr_zero(static_cast<unsigned>(tokens))](
-        {panel, input, slab_stride, columns, sums, panel + kPrefetchBytes, product.slab_bytes / 8});
+        {panel.first_band, panel.second_band, input, slab_stride, columns, sums, panel.first_band + kPrefetchBytes,
+         product.slab_bytes / 8});
     return;
   }
 
   // All tokens pass over a few slabs while those are in the L1 cache, and each tile fetches its share of the next few.
   alignas(64) uint8_t strip[kStripBytes];
   const bool unpacks = product.unpack != nullptr && tokens >= 3 * height;
+  const int tiles = tokens / height + std::popcount(static_cast<unsigned>(tokens % height));
   const int record_bytes = product.input.bytes();
   for (int first = 0; first < columns; first += product.strip_columns) {
-    const uint8_t* weights = panel + static_cast<size_t>(first / kSlab) * product.slab_bytes;
-    Tile tile{.slab_stride = slab_stride, .columns = std::min(product.strip_columns, columns - first)};
+    const uint8_t* weights = panel.first_band + static_cast<size_t>(first / kSlab) * product.slab_bytes;
+    Tile tile{.second_band = panel.second_band,
+              .slab_stride = slab_stride,
+              .columns = std::min(product.strip_columns, columns - first)};
     tile.ahead = weights + tile.columns * product.slab_bytes / kSlab;
     tile.ahead_step = ceil_div(product.strip_columns * product.slab_bytes / 8, tiles * tile.columns);
-    if (unpacks) product.unpack(weights, tile.columns, strip);
+    for (int band = 0; unpacks && band < 2; ++band) {
+      product.unpack(weights + band * panel.second_band, tile.columns, strip + band * kStripBytes / 2);
+    }
     for (int token = 0, count = 0; token < tokens; token += count) {
       count = std::min<int>(height, std::bit_floor(static_cast<unsigned>(tokens - token)));
       const bool from_strip = unpacks && count == height;
@@ -56,42 +67,57 @@ struct Cut {
   int panel_tasks;
 };
 
-void run_task(const Context& context, const Cut& cut, int task, int thread, int input_tokens) {
-  const ProductJob& job = *cut.job;
-  const Kernels& kernels = context.kernels;
-  const int panels = job.main->matrix->panels();
-  const int rows = job.main->matrix->rows();
-  const int first_panel = task % cut.panel_tasks * cut.task_panels;
-  const size_t token = job.first_token + task / cut.panel_tasks * cut.task_tokens;
-  const int tokens = std::min(cut.task_tokens, static_cast<int>(job.first_token + job.tokens - token));
-  alignas(64) float sums[2][kMostTaskTokens * kMostPanel];
+// Some panels and tokens of a job.
+struct Task {
+  const ProductJob& job;
+  int first_panel, panels;
+  size_t first_token;
+  int tokens;
+};
 
-  for (int panel = first_panel; panel < std::min(panels, first_panel + cut.task_panels); ++panel) {
-    const int row = panel * kernels.panel;
-    const auto apply = [&](const Factor& factor, float* out) {
-      const size_t record_bytes = factor.matrix->product().input.bytes();
-      multiply_panel(kernels, *factor.matrix,
-                     factor.matrix->panel(int64_t{job.expert} * panels + panel, context.own(thread, factor.buffer)),
-                     context.scratch.at(factor.records + token * record_bytes), input_tokens * record_bytes, tokens,
-                     out);
-      return factor.bias != nullptr ? factor.bias + static_cast<size_t>(job.expert) * rows + row : nullptr;
+// sums[panel][token][row]
+void apply(const Context& context, const Task& task, const Factor& factor, int thread, int input_tokens, float* sums) {
+  const Matrix& matrix = *factor.matrix;
+  const size_t record_bytes = matrix.product().input.bytes();
+  const uint8_t* input = context.scratch.at(factor.records + task.first_token * record_bytes);
+  const size_t slab_stride = input_tokens * record_bytes;
+  uint8_t* buffer = context.own(thread, factor.buffer);
+  const int panel_sums = task.tokens * context.kernels.panel;
+  std::fill_n(sums, task.panels * panel_sums, 0.0F);
+  const int64_t first = int64_t{task.job.expert} * matrix.panels() + task.first_panel;
+  for (int64_t panel = first; panel < first + task.panels; ++panel, sums += panel_sums) {
+    multiply_panel(context.kernels, matrix, matrix.panel(panel, buffer), input, slab_stride, task.tokens, sums);
+  }
+}
+
+void run_task(const Context& context, const Task& task, int thread, int input_tokens) {
+  const ProductJob& job = task.job;
+  const int panel = context.kernels.panel;
+  const int rows = job.main->matrix->rows();
+  alignas(64) float sums[2][kMostTaskTokens * kMostPanel];
+  apply(context, task, *job.main, thread, input_tokens, sums[0]);
+  if (job.up != nullptr) apply(context, task, *job.up, thread, input_tokens, sums[1]);
+
+  // One token's sums are a plain run of rows, and are finished at once.
+  const int step = task.tokens == 1 ? task.panels : 1;
+  for (int i = 0; i < task.panels; i += step) {
+    const int row = (task.first_panel + i) * panel;
+    const auto bias_of = [&](const Factor* factor) {
+      return factor != nullptr && factor->bias != nullptr ? factor->bias + static_cast<size_t>(job.expert) * rows + row
+                                                          : nullptr;
     };
-    Epilogue epilogue{.main = sums[0],
-                      .main_bias = apply(*job.main, sums[0]),
-                      .activation = job.activation,
-                      .rows = std::min(kernels.panel, rows - row),
-                      .tokens = tokens,
-                      .out = job.out + token * job.out_stride + row,
-                      .out_stride = job.out_stride};
-    if (job.up != nullptr) {
-      epilogue.up = sums[1];
-      epilogue.up_stride = kernels.panel;
-      epilogue.up_bias = apply(*job.up, sums[1]);
-    } else if (job.partner != nullptr) {
-      epilogue.up = job.partner + token * job.partner_stride + row;
-      epilogue.up_stride = job.partner_stride;
-    }
-    kernels.finish_panel(epilogue);
+    const bool partnered = job.partner != nullptr;
+    context.kernels.finish_panel({.main = &sums[0][i * task.tokens * panel],
+                                  .main_bias = bias_of(job.main),
+                                  .up = partnered ? job.partner + task.first_token * job.partner_stride + row
+                                                  : &sums[1][i * task.tokens * panel],
+                                  .up_stride = partnered ? job.partner_stride : panel,
+                                  .up_bias = bias_of(job.up),
+                                  .activation = job.activation,
+                                  .rows = std::min(step * panel, rows - row),
+                                  .tokens = task.tokens,
+                                  .out = job.out + task.first_token * job.out_stride + row,
+                                  .out_stride = job.out_stride});
   }
 }
 
@@ -133,7 +159,12 @@ void ProductInput::write(const Context& context, int thread, const Norm& norm, c
 
 void multiply(const Context& context, std::span<const ProductJob> jobs, int tokens) {
   int panels = 0;
-  for (const ProductJob& job : jobs) panels += job.main->matrix->panels();
+  size_t work = 0;
+  for (const ProductJob& job : jobs) {
+    panels += job.main->matrix->panels();
+    work += job.main->matrix->panels() * panel_work(job);
+  }
+  const size_t task_work = std::clamp(work / (kTasksPerThread * context.pool.size()), kLeastTaskWork, kMostTaskWork);
   // Tokens are split further only if there are too few panels to keep the threads evenly busy.
   const int wanted_splits = ceil_div(6 * (context.pool.size() - 1), panels);
 
@@ -144,15 +175,21 @@ void multiply(const Context& context, std::span<const ProductJob> jobs, int toke
     const Matrix& matrix = *job.main->matrix;
     const int splits = std::max(ceil_div(job.tokens, kMostTaskTokens), std::min(wanted_splits, job.tokens / 32));
     const int task_tokens = round_up(ceil_div(job.tokens, splits), context.kernels.tile_tokens);
-    const size_t panel_work = matrix.panel_bytes() * (job.up != nullptr ? 2 : 1) * ceil_div(job.tokens, 4);
-    const auto task_panels = static_cast<int>(ceil_div(kTaskWork, panel_work));
+    const int task_panels =
+        std::min(static_cast<int>(ceil_div(task_work, panel_work(job))), kMostTaskTokens / task_tokens);
     const int panel_tasks = ceil_div(matrix.panels(), task_panels);
     cuts.push_back({&job, tasks, task_panels, task_tokens, panel_tasks});
     tasks += panel_tasks * ceil_div(job.tokens, task_tokens);
   }
   context.pool.run(tasks, [&](int task, int thread) {
     const Cut& cut = *std::prev(std::ranges::upper_bound(cuts, task, {}, &Cut::first_task));
-    run_task(context, cut, task - cut.first_task, thread, tokens);
+    const ProductJob& job = *cut.job;
+    const int panel = (task - cut.first_task) % cut.panel_tasks * cut.task_panels;
+    const int token = (task - cut.first_task) / cut.panel_tasks * cut.task_tokens;
+    run_task(context,
+             {job, panel, std::min(cut.task_panels, job.main->matrix->panels() - panel),
+              static_cast<size_t>(job.first_token + token), std::min(cut.task_tokens, job.tokens - token)},
+             thread, tokens);
   });
 }
 

@@ -19,33 +19,33 @@ bool grows(const Matrix& matrix) { return !grid_of(matrix.tensor().type).empty()
 }  // namespace
 
 Matrix::Matrix(Tensor tensor, const Kernels& kernels)
-    : tensor_(std::move(tensor)), product_(&kernels.of(tensor_.type)), panel_rows_(kernels.panel) {
+    : tensor_(std::move(tensor)),
+      product_(&kernels.of(tensor_.type)),
+      panel_rows_(kernels.panel),
+      panels_(ceil_div(rows(), panel_rows_)),
+      band_bytes_(tensor_.columns * product_->slab_bytes / kSlab) {
   if (tensor_.columns % 32 != 0) fail("the rows of {} have {} columns, not a multiple of 32", tensor_.name, columns());
 }
 
-const uint8_t* Matrix::panel(int64_t index, uint8_t* buffer) const {
-  if (resident_) return packed_ + index * panel_bytes();
-  repack(index, 1, tensor_.mapped, buffer + round_up<size_t>(panel_bytes(), 64), buffer);
+const uint8_t* Matrix::stored_rows(int64_t panel, uint8_t* buffer) const {
+  const bool whole = (panel % panels_ + 1) * panel_rows_ <= tensor_.rows;
+  if (tensor_.mapped != nullptr && whole) return tensor_.mapped + first_row(panel) * tensor_.row_bytes();
+  read_panels(panel, 1, buffer);
   return buffer;
 }
 
-// The panels lie in one matrix. `stored` has room for their rows.
-void Matrix::repack(int64_t first_panel, int count, const uint8_t* mapped, uint8_t* stored, uint8_t* out) const {
-  const size_t row_bytes = tensor_.row_bytes();
-  const int64_t row_in_matrix = first_panel % panels() * panel_rows_;
-  const int64_t first_row = first_panel / panels() * tensor_.rows + row_in_matrix;
+// The panels lie in one matrix.
+void Matrix::read_panels(int64_t first, int count, uint8_t* out) const {
   const int64_t wanted = int64_t{count} * panel_rows_;
-  const int64_t present = std::min(wanted, tensor_.rows - row_in_matrix);
-  const uint8_t* rows = stored;
-  if (mapped != nullptr && present == wanted) {
-    rows = mapped + first_row * row_bytes;
-  } else {
-    tensor_.read_rows(first_row, present, stored);
-    memset(stored + present * row_bytes, 0, (wanted - present) * row_bytes);
-  }
-  for (int i = 0; i < count; ++i) {
-    product_->repack(rows + row_bytes * i * panel_rows_, row_bytes, columns(), out + i * panel_bytes());
-  }
+  const int64_t present = std::min(wanted, tensor_.rows - first % panels_ * panel_rows_);
+  tensor_.read_rows(first_row(first), present, out);
+  memset(out + present * tensor_.row_bytes(), 0, (wanted - present) * tensor_.row_bytes());
+}
+
+void Matrix::repack(const uint8_t* rows, uint8_t* out, size_t second_band) const {
+  const size_t row_bytes = tensor_.row_bytes();
+  product_->repack(rows, row_bytes, columns(), out);
+  product_->repack(rows + row_bytes * panel_rows_ / 2, row_bytes, columns(), out + second_band);
 }
 
 const Matrix& Weights::add(const Tensor& tensor, const Kernels& kernels) {
@@ -53,26 +53,27 @@ const Matrix& Weights::add(const Tensor& tensor, const Kernels& kernels) {
 }
 
 size_t Weights::fit(size_t budget) {
-  size_t unpacked = 0;
   size_t compact = 0;
-  std::vector<Matrix*> by_use;
+  std::vector<Matrix*> by_use;  // first those that every token reads
   for (auto& [name, matrix] : matrices_) {
-    unpacked += matrix.packed_bytes();
     compact += grows(matrix) ? matrix.tensor_.bytes() : matrix.packed_bytes();
     by_use.push_back(&matrix);
   }
-  if (unpacked <= budget / 8 * 7) return unpacked;
-
-  // A model larger than RAM keeps what every token reads, and leaves half of the RAM for the file's cached pages.
-  const bool fits = compact <= budget;
   std::ranges::stable_sort(by_use, {}, [](const Matrix* matrix) { return matrix->tensor_.matrices; });
-  size_t resident = 0;
+
+  // Grid formats are unpacked only while an eighth of the RAM stays free. A model larger than the RAM leaves half of it
+  // for the file's cached pages.
+  const bool fits = compact <= budget;
+  const size_t limit = fits ? budget - budget / 8 : budget / 2;
+  size_t used = fits ? compact : 0;
   for (Matrix* matrix : by_use) {
-    matrix->resident_ = !grows(*matrix) && (fits || resident + matrix->packed_bytes() <= budget / 2);
-    if (matrix->resident_) resident += matrix->packed_bytes();
+    if (fits && !grows(*matrix)) continue;
+    const size_t more = matrix->packed_bytes() - (fits ? matrix->tensor_.bytes() : 0);
+    matrix->resident_ = (fits || !grows(*matrix)) && used + more <= limit;
+    if (matrix->resident_) used += more;
   }
-  overflow_bytes_ = fits ? 0 : compact - resident;
-  return fits ? compact : resident;
+  overflow_bytes_ = fits ? 0 : compact - used;
+  return used;
 }
 
 void Weights::load(ThreadPool& pool) {
@@ -108,8 +109,12 @@ void Weights::load(ThreadPool& pool) {
   const Pages buffers(buffer_bytes * pool.size(), Pages::Size::small);
   pool.run(static_cast<int>(batches.size()), [&](int index, int thread) {
     const auto& [matrix, first, count] = batches[index];
-    matrix->repack(first, count, nullptr, buffers.at(thread * buffer_bytes),
-                   matrix->packed_ + first * matrix->panel_bytes());
+    uint8_t* rows = buffers.at(thread * buffer_bytes);
+    matrix->read_panels(first, count, rows);
+    for (int64_t panel = first; panel < first + count;
+         ++panel, rows += matrix->panel_rows_ * matrix->tensor_.row_bytes()) {
+      matrix->repack(rows, matrix->packed_ + panel * matrix->band_bytes(), matrix->packed_bytes() / 2);
+    }
   });
 }
 

@@ -10,7 +10,12 @@
 
 namespace hearth::cpu {
 
-// A tensor as panels, matrix after matrix. A matrix's last panel is filled up with rows of zeros.
+struct Panel {
+  const uint8_t* first_band;
+  ptrdiff_t second_band;  // its distance from the first
+};
+
+// A tensor as the first bands of all its panels, then the second. A matrix's last panel is filled up with zeros.
 class Matrix {
  public:
   Matrix(Tensor tensor, const Kernels& kernels);
@@ -19,22 +24,32 @@ class Matrix {
   const ProductKernels& product() const { return *product_; }
   int columns() const { return static_cast<int>(tensor_.columns); }
   int rows() const { return static_cast<int>(tensor_.rows); }
-  int panels() const { return ceil_div(rows(), panel_rows_); }  // in each matrix
-  size_t panel_bytes() const { return tensor_.columns * product_->slab_bytes / kSlab; }
-  size_t packed_bytes() const { return round_up<size_t>(tensor_.matrices * panels() * panel_bytes(), 64); }
+  int panels() const { return panels_; }  // in each matrix
+  size_t band_bytes() const { return band_bytes_; }
+  size_t packed_bytes() const { return 2 * round_up<size_t>(tensor_.matrices * panels() * band_bytes(), 64); }
 
   // A panel, counted through all matrices. Unless the tensor is resident, it is made in `buffer`.
-  const uint8_t* panel(int64_t index, uint8_t* buffer) const;
-  size_t buffer_bytes() const { return round_up<size_t>(panel_bytes(), 64) + panel_rows_ * tensor_.row_bytes(); }
+  Panel panel(int64_t index, uint8_t* buffer) const {
+    if (resident_) return {packed_ + index * band_bytes_, static_cast<ptrdiff_t>(packed_bytes() / 2)};
+    repack(stored_rows(index, buffer + 2 * band_bytes_), buffer, band_bytes_);
+    return {buffer, static_cast<ptrdiff_t>(band_bytes_)};
+  }
+  size_t buffer_bytes() const { return 2 * band_bytes() + panel_rows_ * tensor_.row_bytes(); }
 
  private:
   friend class Weights;
 
-  void repack(int64_t first_panel, int count, const uint8_t* mapped, uint8_t* stored, uint8_t* out) const;
+  int64_t first_row(int64_t panel) const { return panel / panels_ * tensor_.rows + panel % panels_ * panel_rows_; }
+  // A panel's rows as the file has them: in its mapping, or else in `buffer`.
+  const uint8_t* stored_rows(int64_t panel, uint8_t* buffer) const;
+  void read_panels(int64_t first, int count, uint8_t* out) const;
+  void repack(const uint8_t* rows, uint8_t* out, size_t second_band) const;
 
   Tensor tensor_;
   const ProductKernels* product_;
   int panel_rows_;
+  int panels_;
+  size_t band_bytes_;
   bool resident_ = true;
   uint8_t* packed_ = nullptr;
 };

@@ -88,11 +88,15 @@ TEST_P(Products, DoNotOverflowOnExtremeWeights) {
 TEST_P(Products, RoundInputsFinelyAndAlikeInEveryTileAndFromTheFile) {
   for (const WeightInfo& info : weight_types()) {
     SCOPED_TRACE(info.name);
-    const Rig rig = product_of(random_tensor("w", info.type, columns_for(info), 70), 39, false);
+    Tensor weight = random_tensor("w", info.type, columns_for(info), 70);
+    std::vector<uint8_t> mapping(weight.bytes());
+    weight.read_rows(0, weight.rows, mapping.data());
+    weight.mapped = mapping.data();
+    const Rig rig = product_of(weight, 39, false);
     const auto whole = rig.run(cpu());
     expect_close(whole, rig.run(make_reference_device()), info.block_weights == 1 ? 2e-5 : 0.025);
     EXPECT_EQ(rig.run(cpu(3), {1, 2, 4, 8, 11}), whole);
-    EXPECT_EQ(rig.run(cpu(2, 1), {1, 38}), whole);
+    EXPECT_EQ(rig.run(cpu(2, 1), {1, 2, 36}), whole);
   }
 }
 

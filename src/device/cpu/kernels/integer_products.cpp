@@ -10,14 +10,14 @@ HWY_BEFORE_NAMESPACE();
 namespace hearth::HWY_NAMESPACE {
 namespace {
 
-constexpr int kWordBytes = 4 * kPanel;
+constexpr int kWordBytes = 4 * kLanes;
 
-// A block's scales for both halves of a panel.
+// A block's scales.
 template <Arithmetic A>
 struct Scales {
-  Floats floats[A.offsets ? 2 : 1][2];  // the scale, the offset
+  Floats floats[A.offsets ? 2 : 1];  // the scale, the offset
   // Each group's scale, then the offsets of each two groups as 16-bit numbers.
-  Words groups[A.groups + (A.offsets ? A.groups / 2 : 0)][2];
+  Words groups[A.groups + (A.offsets ? A.groups / 2 : 0)];
 };
 
 template <int Bits, int Quads>
@@ -43,12 +43,15 @@ HWY_INLINE Words spread(Words quad, int low, int high) {
   return hn::BitCast(di32, hn::ShiftRight<8>(hn::BitCast(di16, bytes)));
 }
 
-// A block of a panel as it is kept.
+// A block of a band as it is kept.
 template <Packing P>
 struct Packed {
   static constexpr Arithmetic A = arithmetic_of(P);
-  static constexpr int kBytes = P.bytes() * kPanel;
+  static constexpr int kBytes = P.bytes() * kLanes;
   static constexpr int kPrefetches = ceil_div(kBytes * 32 / P.block, 64);
+  static constexpr bool kManyTokens = false;
+
+  static HWY_INLINE ptrdiff_t second_band(const Tile& tile) { return tile.second_band; }
 
   static HWY_INLINE Floats read_float(const uint8_t* from) {
     if constexpr (P.scale_type == ScaleType::exponent) {
@@ -60,16 +63,13 @@ struct Packed {
   }
 
   static HWY_INLINE const Scales<A>& scales(const uint8_t* block, Scales<A>& out) {
-    HEARTH_UNROLL
-    for (int half = 0; half < 2; ++half) {
-      out.floats[0][half] = read_float(block + half * kLanes * P.scale_bytes());
-      if constexpr (P.offsets) out.floats[1][half] = read_float(block + (kPanel + half * kLanes) * P.scale_bytes());
-      if constexpr (P.group_bits != 0) read_groups(block + P.groups_at() * kPanel + half * kLanes * 4, half, out);
-    }
+    out.floats[0] = read_float(block);
+    if constexpr (P.offsets) out.floats[1] = read_float(block + kLanes * P.scale_bytes());
+    if constexpr (P.group_bits != 0) read_groups(block + P.groups_at() * kLanes, out.groups);
     return out;
   }
 
-  static HWY_INLINE void read_groups(const uint8_t* words, int half, Scales<A>& out) {
+  static HWY_INLINE void read_groups(const uint8_t* words, Words* out) {
     constexpr int kQuads = P.group_quads();
     HEARTH_UNROLL
     for (int q = 0; q < kQuads; ++q) {
@@ -78,18 +78,18 @@ struct Packed {
       HEARTH_UNROLL
       for (int i = 0; i < 4; ++i) {
         if (4 * q < A.groups) {
-          out.groups[4 * q + i][half] =
+          out[4 * q + i] =
               A.dot == Dot::pairs ? spread(quad, i, i) : hn::ShiftRight<24>(hn::ShiftLeftSame(quad, 24 - 8 * i));
         } else if (i < 2) {
-          out.groups[A.groups / 2 + 2 * q + i][half] = spread(quad, 2 * i, 2 * i + 1);
+          out[A.groups / 2 + 2 * q + i] = spread(quad, 2 * i, 2 * i + 1);
         }
       }
     }
   }
 
   // The operand for one step through the 32 columns from `column` on.
-  static HWY_INLINE Words codes(const uint8_t* block, size_t column, int step, int half) {
-    const uint8_t* words = block + P.codes_at() * kPanel + column * (P.bits * kPanel / 8) + half * kLanes * 4;
+  static HWY_INLINE Words codes(const uint8_t* block, size_t column, int step) {
+    const uint8_t* words = block + P.codes_at() * kLanes + column / 32 * P.bits * kWordBytes;
     auto bytes = hn::BitCast(du8, read_quad<P.bits, 8>(words, step * A.step / 4));
     if constexpr (P.lookup) bytes = hn::TableLookupBytes(hn::LoadDup128(du8, P.table.data()), bytes);
     if constexpr (P.bias != 0 && !A.biased) bytes = hn::Sub(bytes, hn::Set(du8, P.bias));
@@ -99,44 +99,46 @@ struct Packed {
   }
 };
 
-// A block of a strip.
+// A block of a band in a strip.
 template <Arithmetic Shape>
 struct Unpacked {
   static constexpr Arithmetic A = Shape;
   static constexpr int kCodeBytes = A.block / A.step * kWordBytes;
   static constexpr int kBytes = sizeof(Scales<A>) + kCodeBytes;
-  static constexpr int kPrefetches = 2;
+  static constexpr int kPrefetches = 1;
+  static constexpr bool kManyTokens = true;
 
+  static HWY_INLINE ptrdiff_t second_band(const Tile& /*tile*/) { return kStripBytes / 2; }
   static HWY_INLINE const Scales<A>& scales(const uint8_t* block, Scales<A>& /*unused*/) {
     return *reinterpret_cast<const Scales<A>*>(block + kCodeBytes);
   }
-  static HWY_INLINE size_t offset_of(size_t column, int step, int half) {
-    return column * (kWordBytes / A.step) + step * kWordBytes + half * kLanes * 4;
+  static HWY_INLINE size_t offset_of(size_t column, int step) {
+    return column * (kWordBytes / A.step) + step * kWordBytes;
   }
-  static HWY_INLINE Words codes(const uint8_t* block, size_t column, int step, int half) {
-    return load_words(block + offset_of(column, step, half));
+  static HWY_INLINE Words codes(const uint8_t* block, size_t column, int step) {
+    return load_words(block + offset_of(column, step));
   }
 };
 
 template <Packing P>
-void unpack(const uint8_t* panel, int columns, uint8_t* strip) {
+void unpack(const uint8_t* __restrict band, int columns, uint8_t* __restrict out) {
   using From = Packed<P>;
   using To = Unpacked<From::A>;
-  for (; columns > 0; columns -= P.block, panel += From::kBytes, strip += To::kBytes) {
-    From::scales(panel, *reinterpret_cast<Scales<From::A>*>(strip + To::kCodeBytes));
+  for (; columns > 0; columns -= P.block, band += From::kBytes, out += To::kBytes) {
+    From::scales(band, *reinterpret_cast<Scales<From::A>*>(out + To::kCodeBytes));
     for (size_t column = 0; column < P.block; column += 32) {
-      for_each_sum<32 / From::A.step>([&](int step, int half) HEARTH_LAMBDA {
-        hn::Store(hn::BitCast(du8, From::codes(panel, column, step, half)), du8,
-                  strip + To::offset_of(column, step, half));
-      });
+      HEARTH_UNROLL
+      for (int step = 0; step < 32 / From::A.step; ++step) {
+        hn::Store(hn::BitCast(du8, From::codes(band, column, step)), du8, out + To::offset_of(column, step));
+      }
     }
   }
 }
 
 // Multiplies 32 columns, and hands each run's accumulators to take(run's first column of the 32, token, half, sum).
 template <class Block, int Tokens, class Take>
-HWY_INLINE void multiply_32(const uint8_t* block, size_t block_column, const uint8_t* records, size_t slab_column,
-                            const Take& take) {
+HWY_INLINE void multiply_32(const uint8_t* block, ptrdiff_t second_band, size_t block_column, const uint8_t* records,
+                            size_t slab_column, const Take& take) {
   constexpr Arithmetic A = Block::A;
   constexpr InputFormat kInput = A.input();
   const uint8_t* values = records + slab_column * kInput.value_bytes;
@@ -149,8 +151,8 @@ HWY_INLINE void multiply_32(const uint8_t* block, size_t block_column, const uin
     });
     HEARTH_UNROLL
     for (int step = first / A.step; step < (first + A.run) / A.step; ++step) {
-      const Words codes[2] = {pinned(Block::codes(block, block_column, step, 0)),
-                              pinned(Block::codes(block, block_column, step, 1))};
+      const Words codes[2] = {pinned(Block::codes(block, block_column, step)),
+                              pinned(Block::codes(block + second_band, block_column, step))};
       for_each_sum<Tokens>([&](int t, int half) HEARTH_LAMBDA {
         const Words x = broadcast_word(values + t * kInput.bytes() + step * 4);
         sums[t][half] = accumulate<A.dot>(sums[t][half], codes[half], x);
@@ -161,62 +163,74 @@ HWY_INLINE void multiply_32(const uint8_t* block, size_t block_column, const uin
 }
 
 template <class Block, int Tokens>
-HWY_INLINE void multiply_slab(const uint8_t* __restrict block, const uint8_t* __restrict records, size_t columns,
-                              float* __restrict sums, const uint8_t*& ahead, int ahead_step) {
+HWY_INLINE void multiply_slab(Tile& tile, float* __restrict sums) {
+  const uint8_t* block = tile.weights;
+  const uint8_t* records = tile.input;
+  const ptrdiff_t second_band = Block::second_band(tile);
   constexpr Arithmetic A = Block::A;
   constexpr InputFormat kInput = A.input();
-  const auto prefetch = [&]() HEARTH_LAMBDA {
-    HEARTH_UNROLL
-    for (int line = 0; line < Block::kPrefetches; ++line) hwy::Prefetch(ahead + 64 * line);
-    ahead += ahead_step;
+  const auto prefetch = [&](size_t column) HEARTH_LAMBDA {
+    for_each_sum<Block::kPrefetches>(
+        [&](int line, int half) HEARTH_LAMBDA { hwy::Prefetch(tile.ahead + half * tile.second_band + 64 * line); });
+    tile.ahead += tile.ahead_step;
+    if constexpr (Block::kManyTokens) {
+      constexpr int kShare = Tokens * kInput.bytes() / 8;  // of the next tile's records
+      constexpr int kLines = ceil_div(kShare, 64);
+      HEARTH_UNROLL
+      for (int line = 0; line < kLines; ++line) hwy::Prefetch(records + 8 * kShare + column / 32 * kShare + 64 * line);
+    }
   };
   const auto field = [&](int t, size_t at) HEARTH_LAMBDA { return broadcast_word(records + t * kInput.bytes() + at); };
   const auto add = [&](int t, int half, Floats a, Floats b) HEARTH_LAMBDA {
     float* sum = sums + t * kPanel + half * kLanes;
     hn::Store(hn::MulAdd(a, b, hn::Load(df, sum)), df, sum);
   };
-  Scales<A> buffer;
+  Scales<A> buffers[2];
+  const auto read_scales = [&]() HEARTH_LAMBDA {
+    return std::array{&Block::scales(block, buffers[0]), &Block::scales(block + second_band, buffers[1])};
+  };
   Words totals[Tokens][2];
 
   if constexpr (A.block == 32) {
+    const size_t columns = std::min(tile.columns, kSlab);
     for (size_t column = 0; column < columns; column += 32, block += Block::kBytes) {
-      prefetch();
-      multiply_32<Block, Tokens>(block, 0, records, column, [&](int first, int t, int half, Words sum) HEARTH_LAMBDA {
-        totals[t][half] = first == 0 ? widen<A.dot>(sum) : hn::Add(totals[t][half], widen<A.dot>(sum));
-      });
-      const Scales<A>& scales = Block::scales(block, buffer);
+      prefetch(column);
+      multiply_32<Block, Tokens>(
+          block, second_band, 0, records, column, [&](int first, int t, int half, Words sum) HEARTH_LAMBDA {
+            totals[t][half] = first == 0 ? widen<A.dot>(sum) : hn::Add(totals[t][half], widen<A.dot>(sum));
+          });
+      const auto scales = read_scales();
       for_each_sum<Tokens>([&](int t, int half) HEARTH_LAMBDA {
         const Floats scale = hn::BitCast(df, field(t, kInput.scales_at() + column / 8));
-        add(t, half, hn::ConvertTo(df, totals[t][half]), hn::Mul(scales.floats[0][half], scale));
+        add(t, half, hn::ConvertTo(df, totals[t][half]), hn::Mul(scales[half]->floats[0], scale));
         if constexpr (A.offsets) {
-          add(t, half, scales.floats[1][half], hn::BitCast(df, field(t, kInput.sums_at() + column / 8)));
+          add(t, half, scales[half]->floats[1], hn::BitCast(df, field(t, kInput.sums_at() + column / 8)));
         }
       });
     }
   } else {
-    const Scales<A>& scales = Block::scales(block, buffer);
+    const auto scales = read_scales();
     for_each_sum<Tokens>([&](int t, int half) HEARTH_LAMBDA { totals[t][half] = hn::Zero(di32); });
 #pragma GCC unroll 1
     for (size_t column = 0; column < kSlab; column += 32) {
-      prefetch();
-      const auto* groups = &scales.groups[column / A.group];
-      multiply_32<Block, Tokens>(block, column, records, column,
-                                 [&](int first, int t, int half, Words sum) HEARTH_LAMBDA {
-                                   const Words scaled = widen_scaled<A.dot>(sum, groups[first / A.group][half]);
-                                   totals[t][half] = pinned(hn::Add(totals[t][half], scaled));
-                                 });
+      prefetch(column);
+      multiply_32<Block, Tokens>(
+          block, second_band, column, records, column, [&](int first, int t, int half, Words sum) HEARTH_LAMBDA {
+            const Words scaled = widen_scaled<A.dot>(sum, scales[half]->groups[column / A.group + first / A.group]);
+            totals[t][half] = pinned(hn::Add(totals[t][half], scaled));
+          });
     }
     for_each_sum<Tokens>([&](int t, int half) HEARTH_LAMBDA {
       const Floats scale = hn::BitCast(df, field(t, kInput.scales_at()));
-      add(t, half, hn::ConvertTo(df, totals[t][half]), hn::Mul(scales.floats[0][half], scale));
+      add(t, half, hn::ConvertTo(df, totals[t][half]), hn::Mul(scales[half]->floats[0], scale));
       if constexpr (A.offsets) {
         Words offset = hn::Zero(di32);
         HEARTH_UNROLL
         for (int pair = 0; pair < A.groups / 2; ++pair) {
-          offset = accumulate<Dot::shorts>(offset, scales.groups[A.groups + pair][half],
+          offset = accumulate<Dot::shorts>(offset, scales[half]->groups[A.groups + pair],
                                            field(t, kInput.sums_at() + 4 * pair));
         }
-        add(t, half, hn::ConvertTo(df, offset), hn::Mul(scales.floats[1][half], scale));
+        add(t, half, hn::ConvertTo(df, offset), hn::Mul(scales[half]->floats[1], scale));
       }
     });
   }
@@ -226,8 +240,7 @@ template <class Block, int Tokens>
 void multiply_tile(const Tile& given) {
   Tile tile = given;
   for (; tile.columns > 0; tile.columns -= kSlab) {
-    multiply_slab<Block, Tokens>(tile.weights, tile.input, std::min(tile.columns, kSlab), tile.sums, tile.ahead,
-                                 tile.ahead_step);
+    multiply_slab<Block, Tokens>(tile, tile.sums);
     tile.weights += kSlab / Block::A.block * Block::kBytes;
     tile.input += tile.slab_stride;
   }
@@ -241,7 +254,7 @@ void describe(ProductKernels& product) {
   product.tile = {multiply_tile<Packed<P>, 1>, multiply_tile<Packed<P>, 2>};
   if constexpr (kTileTokens >= 4) product.tile[2] = multiply_tile<Packed<P>, 4>;
   if constexpr (kTileTokens >= 8) product.tile[3] = multiply_tile<Packed<P>, 8>;
-  product.strip_columns = kStripBytes / (kSlab / P.block * Strip::kBytes) * kSlab;
+  product.strip_columns = kStripBytes / 2 / (kSlab / P.block * Strip::kBytes) * kSlab;
   product.unpack = unpack<P>;
   product.strip_tile = multiply_tile<Strip, kTileTokens>;
 }

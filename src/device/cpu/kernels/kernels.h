@@ -10,9 +10,11 @@
 
 // The single-threaded SIMD routines, as one table for each instruction set.
 //
-// A matrix is cut into panels of two vectors' worth of rows, in which each 32-bit lane belongs to one row. One
-// broadcast of a token's activations then serves all rows, and nothing is summed across lanes. A routine does the same
-// arithmetic for a token whatever other tokens it is given.
+// A matrix is cut into bands of rows, in which each 32-bit lane of a vector belongs to one row. One broadcast of a
+// token's activations then serves all rows, and nothing is summed across lanes. Two bands make a panel. They are kept
+// far apart, because a core reads two streams faster than one (26 against 21 GB/s on Zen 3).
+//
+// A routine does the same arithmetic for a token whatever other tokens it is given.
 namespace hearth::cpu {
 
 constexpr int kSlab = 256;       // columns in one record of a product's input
@@ -38,27 +40,29 @@ struct InputFormat {
 // sums[token][row] += panel[row] . input[token], over some columns that begin at a slab.
 struct Tile {
   const uint8_t* weights = nullptr;
+  ptrdiff_t second_band = 0;       // its distance from the first
   const uint8_t* input = nullptr;  // [slabs][tokens] records
   size_t slab_stride = 0;
   int columns = 0;
   float* sums = nullptr;
-  const uint8_t* ahead = nullptr;  // weights to prefetch
+  const uint8_t* ahead = nullptr;  // weights to prefetch, from both bands
   int ahead_step = 0;              // bytes for each 32 columns
 };
 
 struct ProductKernels {
   InputFormat input;
-  int slab_bytes = 0;  // of a panel
-  // Stored rows to a panel.
-  void (*repack)(const uint8_t* rows, size_t row_bytes, int columns, uint8_t* panel) = nullptr;
+  int slab_bytes = 0;  // of a band
+  // Stored rows to a band.
+  void (*repack)(const uint8_t* rows, size_t row_bytes, int columns, uint8_t* band) = nullptr;
   std::array<void (*)(const Tile&), kTileHeights> tile{};  // [i]: 2^i tokens; null above Kernels::tile_tokens
-  // For many tokens, quantised weights are unpacked once to a strip that stays in the L1 cache.
+  // For many tokens, quantised weights are unpacked once to a strip that stays in the L1 cache, a band in each half.
   int strip_columns = 0;
-  void (*unpack)(const uint8_t* panel, int columns, uint8_t* strip) = nullptr;
+  void (*unpack)(const uint8_t* band, int columns, uint8_t* out) = nullptr;
   void (*strip_tile)(const Tile&) = nullptr;
 };
 
-// out[token] = activation(main[token] + main_bias, up[token] + up_bias), for the rows of one panel.
+// out[token] = activation(main[token] + main_bias, up[token] + up_bias), for the rows of one panel, or of
+// several if there is one token.
 struct Epilogue {
   const float* main = nullptr;  // [tokens][panel]
   const float* main_bias = nullptr;
@@ -139,7 +143,7 @@ struct Kernels {
   void (*delta_rule)(const DeltaStrip&) = nullptr;
 
   // For the ceilings: reads memory; runs multiply-adds in registers and returns how many.
-  uint32_t (*read_through)(const uint8_t* bytes, size_t count) = nullptr;
+  uint32_t (*read_through)(const uint8_t* bytes, size_t count, int streams, int prefetch_bytes) = nullptr;
   int64_t (*multiply_add)(int rounds) = nullptr;
 };
 

@@ -6,8 +6,8 @@
 
 #include "format/layouts.h"
 
-// How a quantised format lies in a panel, derived from its layout in the file. A quad is four consecutive weights of a
-// row, a byte each once unpacked; a word is the 32 bits of a row's lane. Each block of a panel holds, for all its rows:
+// How a quantised format lies in a band, derived from its layout in the file. A quad is four consecutive weights of a
+// row, a byte each once unpacked; a word is the 32 bits of a row's lane. Each block of a band holds, for all its rows:
 // the scale, the offset, words of group scales and group offsets, and words of codes.
 namespace hearth::cpu {
 

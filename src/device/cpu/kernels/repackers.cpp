@@ -1,4 +1,4 @@
-// From the blocks of a file to the panels of packing.h.
+// From the blocks of a file to the bands of packing.h.
 
 #include <bit>
 
@@ -15,15 +15,15 @@ HWY_BEFORE_NAMESPACE();
 namespace hearth::HWY_NAMESPACE {
 namespace {
 
-// Sixteen bytes for each row of a panel, so arranged that transposing 128-bit lanes gives four quads.
+// Sixteen bytes for each row of a band, so arranged that transposing 128-bit lanes gives four quads.
 struct alignas(64) Sixteens {
-  uint8_t bytes[2][4][kLanes / 4][16];
+  uint8_t bytes[4][kLanes / 4][16];
 
-  uint8_t* of(int row) { return bytes[row / kLanes][row % 4][row % kLanes / 4]; }
+  uint8_t* of(int row) { return bytes[row % 4][row / 4]; }
 
-  HWY_INLINE void transpose(int half, Words* quads) const {
+  HWY_INLINE void transpose(Words* quads) const {
     const hn::ScalableTag<int64_t> di64;
-    const auto row = [&](int i) HEARTH_LAMBDA { return load_words(bytes[half][i][0]); };
+    const auto row = [&](int i) HEARTH_LAMBDA { return load_words(bytes[i][0]); };
     const auto zip = [&](Words a, Words b, Words* out) HEARTH_LAMBDA {
       out[0] = hn::BitCast(di32, hn::InterleaveLower(di64, hn::BitCast(di64, a), hn::BitCast(di64, b)));
       out[1] = hn::BitCast(di32, hn::InterleaveUpper(di64, hn::BitCast(di64, a), hn::BitCast(di64, b)));
@@ -33,25 +33,38 @@ struct alignas(64) Sixteens {
   }
 };
 
-// One slab of a panel, a byte for each number.
+// One slab of a band, a byte for each number.
 struct Staged {
   Sixteens codes[kSlab / 16];
   Sixteens groups[2];
-  float floats[kSlab / 32][2][kPanel];  // each block's scale and offset
+  float floats[kSlab / 32][2][kLanes];  // each block's scale and offset
 };
 
 template <class Layout>
 HWY_INLINE void stage_codes(const uint8_t* __restrict block, int first, const void* grid, uint8_t* __restrict out) {
-  if constexpr (Layout::kGrid) {
+  const hn::Full128<int8_t> d;
+  auto* bytes = reinterpret_cast<int8_t*>(out);
+  if constexpr (requires { Layout::signs(block, 0); }) {
+    const int j = first / 8;
+    const uint8_t signs[8] = {static_cast<uint8_t>(Layout::signs(block, j)),
+                              static_cast<uint8_t>(Layout::signs(block, j + 1))};
+    const auto magnitudes =
+        hn::BitCast(d, hn::Dup128VecFromValues(hn::Full128<uint64_t>(), Layout::magnitudes(block, j, grid),
+                                               Layout::magnitudes(block, j + 1, grid)));
+    const auto negative = hn::VecFromMask(d, hn::LoadMaskBits(d, signs));
+    hn::Store(hn::Sub(hn::Xor(magnitudes, negative), negative), d, bytes);
+  } else if constexpr (Layout::kGrid) {
     for (int i = 0; i < 2; ++i) {
       const uint64_t octet = Layout::octet(block, first / 8 + i, grid);
       memcpy(out + 8 * i, &octet, 8);
     }
   } else if constexpr (Layout::kBits == 5 && Layout::kWeights == 32) {
-    HEARTH_UNROLL
-    for (int i = 0; i < 16; ++i) out[i] = Layout::code(block, first + i);
+    // The fifth bits are consecutive bits, just before the low nibbles.
+    const auto fifth = hn::LoadMaskBits(d, block + Layout::kBytes - 20 + first / 8);
+    for (int i = 0; i < 16; ++i) out[i] = Layout::code(block + i, first) & 15;
+    hn::Store(hn::Or(hn::Load(d, bytes), hn::IfThenElseZero(fifth, hn::Set(d, 16))), d, bytes);
   } else {
-    // Here sixteen codes lie at the same bits of consecutive bytes. Said this way, the loop is vectorised.
+    // Sixteen codes lie at the same bits of consecutive bytes. Said this way, the loop is vectorised.
     for (int i = 0; i < 16; ++i) out[i] = Layout::code(block + i, first);
   }
 }
@@ -106,7 +119,7 @@ HWY_INLINE void write_words(const Words* quads, uint8_t* out) {
     }
   }
   HEARTH_UNROLL
-  for (int w = 0; w < Quads * Bits / 8; ++w) hn::StoreU(hn::BitCast(du8, words[w]), du8, out + w * 4 * kPanel);
+  for (int w = 0; w < Quads * Bits / 8; ++w) hn::StoreU(hn::BitCast(du8, words[w]), du8, out + w * 4 * kLanes);
 }
 
 template <ScaleType Type>
@@ -123,44 +136,41 @@ HWY_INLINE void write_floats(Floats floats, uint8_t* out) {
 }
 
 template <Packing P, bool Grid>
-HWY_INLINE void write_half_block(const Staged& staged, int index, int half, uint8_t* block) {
+HWY_INLINE void write_block(const Staged& staged, int index, uint8_t* block) {
   for (int i = 0; i < (P.offsets ? 2 : 1); ++i) {
-    const int row = half * kLanes;
-    write_floats<P.scale_type>(hn::LoadU(df, &staged.floats[index][i][row]),
-                               block + (i * kPanel + row) * P.scale_bytes());
+    write_floats<P.scale_type>(hn::LoadU(df, staged.floats[index][i]), block + i * kLanes * P.scale_bytes());
   }
-  uint8_t* lanes = block + half * kLanes * 4;
   Words quads[8];
   if constexpr (P.group_bits != 0) {
-    for (int i = 0; i < 2; ++i) staged.groups[i].transpose(half, quads + 4 * i);
-    write_words<P.group_bits, P.group_quads()>(quads, lanes + P.groups_at() * kPanel);
+    for (int i = 0; i < 2; ++i) staged.groups[i].transpose(quads + 4 * i);
+    write_words<P.group_bits, P.group_quads()>(quads, block + P.groups_at() * kLanes);
   }
   for (int column = 0; column < P.block; column += 32) {
     const Sixteens* codes = &staged.codes[(index * P.block + column) / 16];
-    codes[0].transpose(half, quads);
-    codes[1].transpose(half, quads + 4);
+    codes[0].transpose(quads);
+    codes[1].transpose(quads + 4);
     if constexpr (Grid) {
       HEARTH_UNROLL
       for (Words& quad : quads) quad = codes_of<P>(quad);
     }
-    write_words<P.bits, 8>(quads, lanes + (P.codes_at() + column * P.bits / 8) * kPanel);
+    write_words<P.bits, 8>(quads, block + (P.codes_at() + column * P.bits / 8) * kLanes);
   }
 }
 
 template <class Layout>
-void repack(const uint8_t* rows, size_t row_bytes, int columns, uint8_t* panel) {
+void repack(const uint8_t* rows, size_t row_bytes, int columns, uint8_t* band) {
   constexpr Packing P = packing_of<Layout>();
   const void* grid = grid_of(Layout::kType).data();
   Staged staged{};
   for (; columns > 0; columns -= kSlab) {
     const int blocks = std::min(columns, kSlab) / P.block;
-    for (int row = 0; row < kPanel; ++row) {
+    for (int row = 0; row < kLanes; ++row) {
       for (int index = 0; index < blocks; ++index) {
         stage_block<Layout>(rows + row * row_bytes + index * Layout::kBytes, index, row, grid, staged);
       }
     }
-    for (int index = 0; index < blocks; ++index, rows += Layout::kBytes, panel += P.bytes() * kPanel) {
-      for (int half = 0; half < 2; ++half) write_half_block<P, Layout::kGrid>(staged, index, half, panel);
+    for (int index = 0; index < blocks; ++index, rows += Layout::kBytes, band += P.bytes() * kLanes) {
+      write_block<P, Layout::kGrid>(staged, index, band);
     }
   }
 }

@@ -14,7 +14,7 @@
 #include "format/layouts.h"
 
 // Arrays of vectors stay in registers only if the loops over them are unrolled.
-#define HEARTH_UNROLL _Pragma("GCC unroll 16")
+#define HEARTH_UNROLL _Pragma("GCC unroll 32")
 #define HEARTH_LAMBDA HWY_ATTR __attribute__((always_inline))
 
 HWY_BEFORE_NAMESPACE();
@@ -77,16 +77,14 @@ HWY_INLINE void for_each_vector(int count, const Body& body) {
   if (first < count) body(Place<false>{first, count - first});
 }
 
-// sums[token] += the sum over k of x[token][k] * panel[k], one k after another.
-template <int Tokens, class Element>
-HWY_INLINE void multiply_floats(const Element* panel, int count, const float* x, size_t x_stride,
-                                Floats (&sums)[Tokens][2]) {
-  constexpr int kAhead = 2048 / sizeof(Element);
-#pragma GCC unroll 2
-  for (int k = 0; k < count; ++k, panel += kPanel) {
-    hwy::Prefetch(panel + kAhead);
-    const Floats left = load_floats(panel);
-    const Floats right = load_floats(panel + kLanes);
+// sums[token][band] += the sum over k of x[token][k] * band[k], one k after another. A band's vectors are `Step` apart.
+template <int Step = kPanel, int Tokens, class Element>
+HWY_INLINE void multiply_floats(const Element* band, int count, const float* x, size_t x_stride,
+                                Floats (&sums)[Tokens][2], ptrdiff_t second_band = kLanes) {
+#pragma GCC unroll 4
+  for (int k = 0; k < count; ++k, band += Step) {
+    const Floats left = load_floats(band);
+    const Floats right = load_floats(band + second_band);
     HEARTH_UNROLL
     for (int t = 0; t < Tokens; ++t) {
       const Floats factor = hn::Set(df, x[t * x_stride + k]);
