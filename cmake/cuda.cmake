@@ -25,3 +25,14 @@ if(CMAKE_CUDA_ARCHITECTURES STREQUAL native)
   list(TRANSFORM CMAKE_CUDA_ARCHITECTURES REPLACE "^90-real$" 90a-real)
 endif()
 list(TRANSFORM CMAKE_CUDA_ARCHITECTURES REPLACE "^90a$" 90a-real)
+
+# hearth_cuda_runtime(name [EXCLUDE_FROM_ALL]): the kernels and the calls to the CUDA runtime as a library.
+function(hearth_cuda_runtime name)
+  set(folder ${PROJECT_SOURCE_DIR}/src/device/cuda)
+  file(GLOB kernels CONFIGURE_DEPENDS ${folder}/kernels/*.cu)
+  add_library(${name} STATIC ${ARGN} ${folder}/runtime/cuda_runtime.cpp ${kernels})
+  target_compile_options(${name} PRIVATE
+    $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${HEARTH_WERROR}>:-Werror>>
+    $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr --fmad=false $<$<BOOL:${HEARTH_WERROR}>:-Werror=all-warnings>>)
+  target_link_libraries(${name} PUBLIC hearth_device PRIVATE CUDA::cudart_static)
+endfunction()

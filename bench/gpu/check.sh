@@ -24,7 +24,16 @@ request() {
   cat <&3
 }
 
-tests() { cuda_test --gtest_brief=1; }
+# The driver takes a minute to compile the paths of each other card, so they run side by side.
+tests() {
+  local jobs=() status=0
+  HEARTH_TEST_CARD='75 64' cuda_test_75 --gtest_brief=1 & jobs+=($!)
+  HEARTH_TEST_CARD='86 99' cuda_test_86 --gtest_brief=1 & jobs+=($!)
+  HEARTH_TEST_CARD='120 99' cuda_test_90 --gtest_brief=1 & jobs+=($!)
+  cuda_test --gtest_brief=1 || status=1
+  for job in "${jobs[@]}"; do wait "$job" || status=1; done
+  return $status
+}
 
 sanitizer() {
   for tool in memcheck racecheck synccheck; do

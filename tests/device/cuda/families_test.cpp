@@ -11,7 +11,9 @@ namespace {
 
 class EachFamily : public OnGpu, public testing::WithParamInterface<std::string> {
  protected:
-  const Program program = build_program(tiny_model(GetParam(), WeightType::Q4_K));
+  // A format without offsets. Random offsets in both the embedding and the next matrix triple the queries and keys,
+  // and so sharp a softmax magnifies any rounding twentyfold.
+  const Program program = build_program(tiny_model(GetParam(), WeightType::Q6_K));
 };
 
 TEST_P(EachFamily, MatchesTheReference) {

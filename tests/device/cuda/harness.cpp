@@ -1,7 +1,9 @@
 #include "device/cuda/harness.h"
 
 #include <cmath>
+#include <cstdlib>
 #include <random>
+#include <sstream>
 
 #include "device/cuda/executable.h"
 #include "device/noise.h"
@@ -14,6 +16,11 @@ void OnGpu::SetUp() {
   static const GpuSurvey kSurvey = find_gpus();
   if (kSurvey.usable.empty()) GTEST_SKIP() << "there is no GPU";
   gpu = kSurvey.usable[0];
+  // For kernels that were compiled for another card: its limits, as in "75 64", the second in KiB of shared memory.
+  if (const char* limits = std::getenv("HEARTH_TEST_CARD")) {
+    std::istringstream(limits) >> gpu.compute_capability >> gpu.shared_memory;
+    gpu.shared_memory *= 1024;
+  }
 }
 
 std::unique_ptr<Executable> OnGpu::load(const Program& program, const Capacity& capacity) const {

@@ -349,6 +349,19 @@ struct PickArgs {
   Token* picks;  // in host memory
 };
 
+// What one lane gives to each primitive, and what it gets back.
+struct alignas(16) PrimitiveLane {
+  uint32_t a[4], b[2], selector, unused;
+  float product[4];
+  uint32_t matrices[4], copied[4];
+  uint32_t permuted, masked, fused, packed, shuffled, least, padding[2];
+};
+
+struct PrimitivesArgs {
+  Trace* trace;
+  PrimitiveLane* lanes;  // [32]
+};
+
 struct ReadArgs {
   Trace* trace;
   const uint8_t* data;

@@ -19,19 +19,10 @@ struct Factors {
   Halves scale, offset;
 };
 
-struct PlainLoads {
-  template <int N>
-  static HEARTH_DEVICE Words<N> load(const uint8_t* address) {
-    return *reinterpret_cast<const Words<N>*>(address);
-  }
-};
-
-struct OrderedLoads {
-  template <int N>
-  static HEARTH_DEVICE Words<N> load(const uint8_t* address) {
-    return load_constant<N>(address);
-  }
-};
+template <int N>
+HEARTH_DEVICE Words<N> load_words(const uint8_t* address) {
+  return *reinterpret_cast<const Words<N>*>(address);
+}
 
 HEARTH_DEVICE constexpr Halves twice(uint32_t half) { return half << 16 | half; }
 
@@ -50,7 +41,7 @@ HEARTH_DEVICE Halves bytes_to_halves(uint32_t bytes, int pair, int zero) {
 
 HEARTH_DEVICE uint32_t shift_down(uint32_t word, int bits) { return bits >= 0 ? word >> bits : word << -bits; }
 
-template <class L, class Loads, bool Grid = L::kGrid>
+template <class L, bool Grid = L::kGrid>
 struct Decoder {
   using T = Tiling<L>;
   static constexpr bool kFloatCodes = L::kType == WeightType::MXFP4;
@@ -73,14 +64,14 @@ struct Decoder {
 
   static HEARTH_DEVICE Head load_head(const uint8_t* unit) {
     if constexpr (!T::kInHead) return {};
-    return {Loads::template load<T::kFactors>(unit + T::kGroupScaleBytes + quad_index() * 4 * T::kFactors)};
+    return {load_words<T::kFactors>(unit + T::kGroupScaleBytes + quad_index() * 4 * T::kFactors)};
   }
 
   static HEARTH_DEVICE ChunkScales load_scales(const uint8_t* unit, int chunk) {
     ChunkScales scales{};
     if constexpr (T::kScaleWords > 0) {
       const int start = T::kInHead ? chunk * 32 * T::kScaleWords : chunk * T::kChunkBytes + 128 * L::kBits;
-      scales.words = Loads::template load<T::kScaleWords>(unit + start + quad_index() * 4 * T::kScaleWords);
+      scales.words = load_words<T::kScaleWords>(unit + start + quad_index() * 4 * T::kScaleWords);
     }
     if constexpr (T::kScales == Scales::six_bits) {
       scales.nibbles = reinterpret_cast<const uint16_t*>(unit + 128)[8 * chunk + quad_index()];
@@ -94,7 +85,7 @@ struct Decoder {
     constexpr int kRun = Bits < 4 ? Bits : 4;
 #pragma unroll
     for (int run = 0; run < Bits / kRun; ++run) {
-      const Words<kRun> loaded = Loads::template load<kRun>(plane + (run * 32 + lane_index()) * kRun * 4);
+      const Words<kRun> loaded = load_words<kRun>(plane + (run * 32 + lane_index()) * kRun * 4);
 #pragma unroll
       for (int i = 0; i < kRun; ++i) words[run * kRun + i] = loaded[i];
     }
@@ -199,8 +190,8 @@ struct Decoder {
   }
 };
 
-template <class L, class Loads>
-struct Decoder<L, Loads, true> {
+template <class L>
+struct Decoder<L, true> {
   static constexpr bool kScalesLater = false;
 
   struct Head {

@@ -176,11 +176,11 @@ struct PrepareChunk {
 };
 
 // A block for each value head. Warp w keeps values 16w to 16w + 15 of the transposed state as sums of mma, which are
-// also the `a` of the next product, so warps need nothing from each other until the norm. Four more warps
+// also the `a` of the next product, so warps need nothing from each other until the norm. Eight more warps
 // bring in the next chunk and finish the one before.
 struct Scan {
   static constexpr int kScanners = 256;
-  static constexpr int kHelpers = 128;
+  static constexpr int kHelpers = 256;
 
   struct Stage {
     KeyRecord key;
@@ -256,27 +256,27 @@ struct Scan {
     }
   }
 
-  // Each warp finishes four tokens. Meets the scanners chunks + 1 times.
+  // Each warp finishes two tokens. Meets the scanners chunks + 1 times.
   static HEARTH_DEVICE void help(const DeltaArgs& args, int chunks, Stage* stages) {
     feed(args, 0, stages[0]);
     const Floats weight = delta_norm_weight(args);
-    const int first = 4 * (warp_index() - kScanners / 32);
-    Floats z[4] = {};
+    const int first = 2 * (warp_index() - kScanners / 32);
+    Floats z[2] = {};
 #pragma unroll 1
     for (int chunk = 0; chunk <= chunks; ++chunk) {
       wait_for_copies<0>();
       sync_block();
       if (chunk + 1 < chunks) feed(args, chunk + 1, stages[(chunk + 1) % 2]);
-      Floats next_z[4], o[4];
+      Floats next_z[2], o[2];
 #pragma unroll
-      for (int i = 0; i < 4; ++i) {
+      for (int i = 0; i < 2; ++i) {
         next_z[i] = load_floats(args.z, lesser(chunk * kDeltaChunk + first + i, args.rows - 1),
                                 block_x() * kDeltaSize + 4 * lane_index());
         o[i] = gate_head(args, reinterpret_cast<const Floats*>(stages[(chunk + 1) % 2].out[first + i])[lane_index()],
                          weight, z[i]);
       }
 #pragma unroll
-      for (int i = 0; i < 4; ++i) {
+      for (int i = 0; i < 2; ++i) {
         const int row = (chunk - 1) * kDeltaChunk + first + i;
         if (chunk > 0 && row < args.rows) store_floats(args.out, row, block_x() * kDeltaSize + 4 * lane_index(), o[i]);
         z[i] = next_z[i];

@@ -24,7 +24,7 @@ HEARTH_DEVICE void store_partial(float* partial, int eight, const Floats& sums) 
 // For formats whose weights are decoded in full.
 template <class L, int Rows>
 class WeightSums {
-  using D = Decoder<L, PlainLoads>;
+  using D = Decoder<L>;
   static constexpr int kEights = ceil_div(Rows, 8);
 
  public:
@@ -65,7 +65,7 @@ class WeightSums {
 // takes half the instructions of decoding weights.
 template <class L>
 struct GroupSums {
-  using D = Decoder<L, PlainLoads>;
+  using D = Decoder<L>;
   static constexpr bool kScalePerStep = L::kGroup == 16;
   // Sums are kept in the unit of the second step's codes.
   static constexpr float kFirstStep = 1 << (D::code_bit(1) - D::code_bit(0));
@@ -111,7 +111,7 @@ struct GroupSums {
 // then ends a unit with the sums of chunk t, and decodes only that chunk's scales.
 template <class L>
 class OneTokenSums {
-  using D = Decoder<L, PlainLoads>;
+  using D = Decoder<L>;
 
  public:
   HEARTH_DEVICE OneTokenSums() {
@@ -160,7 +160,7 @@ class OneTokenSums {
 
 template <class L, int Rows>
 class ManyTokenSums {
-  using D = Decoder<L, PlainLoads>;
+  using D = Decoder<L>;
   static constexpr int kEights = Rows / 8;
 
  public:
@@ -205,7 +205,7 @@ class ManyTokenSums {
 };
 
 template <class L, int Rows>
-using NarrowSums = std::conditional_t<!Decoder<L, PlainLoads>::kScalesLater, WeightSums<L, Rows>,
+using NarrowSums = std::conditional_t<!Decoder<L>::kScalesLater, WeightSums<L, Rows>,
                                       std::conditional_t<Rows == 1, OneTokenSums<L>, ManyTokenSums<L, Rows>>>;
 
 }  // namespace hearth::cuda

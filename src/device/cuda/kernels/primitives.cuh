@@ -79,29 +79,15 @@ HEARTH_DEVICE void let_next_kernel_start() {
 #endif
 }
 
+HEARTH_DEVICE void prefetch_line(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+
 // One thread asks for bytes to be brought into the L2 cache. Address and size are multiples of 16.
 HEARTH_DEVICE void prefetch(const void* address, int bytes) {
 #if __CUDA_ARCH__ >= 900
   asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(address), "r"(bytes));
 #else
-  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+  prefetch_line(address);
 #endif
-}
-
-// Global memory that no kernel writes. The compiler keeps these loads in order with barriers and mma.
-template <int N>
-HEARTH_DEVICE Words<N> load_constant(const uint8_t* address) {
-  Words<N> w;
-  if constexpr (N == 1) {
-    asm volatile("ld.global.nc.u32 %0, [%1];" : "=r"(w[0]) : "l"(address));
-  } else if constexpr (N == 2) {
-    asm volatile("ld.global.nc.v2.u32 {%0, %1}, [%2];" : "=r"(w[0]), "=r"(w[1]) : "l"(address));
-  } else {
-    asm volatile("ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3])
-                 : "l"(address));
-  }
-  return w;
 }
 
 // Has the value computed here, rather than where it is used.

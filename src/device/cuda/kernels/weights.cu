@@ -153,7 +153,7 @@ struct EmbedRow {
         matrix.data + static_cast<int64_t>(token / kTileRows) * matrix.tile_bytes + block_x() * matrix.unit_bytes;
     Operands a[2] = {};
     with_layout(matrix.type, [&](auto format) {
-      using D = Decoder<decltype(format), PlainLoads>;
+      using D = Decoder<decltype(format)>;
       const auto head = D::load_head(unit);
       const auto chunk = D::load_chunk(unit, warp_index());
 #pragma unroll

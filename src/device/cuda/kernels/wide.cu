@@ -23,36 +23,44 @@ HEARTH_DEVICE int output_row(const WideArgs& args, const ExpertBatch& batch, int
 // Copies chunks of the input into the ring. A token is a row of eight 16-byte pieces, swizzled against bank conflicts.
 class Feed {
  public:
-  HEARTH_DEVICE Feed(const WideArgs& args, const WideProduct& work, const ExpertBatch& batch)
-      : input_(static_cast<const uint16_t*>(work.input.data)), columns_(work.product.matrix.columns) {
+  HEARTH_DEVICE Feed(const WideArgs& args, const WideProduct& work, const ExpertBatch& batch) {
+    const int token = thread_index() / 8, piece = thread_index() % 8;
+    to_ = shared_memory() + token * 128 + (piece ^ token % 8) * 16;
+    columns_left_ = work.product.matrix.columns - 8 * piece;
 #pragma unroll
     for (int i = 0; i < kCopies; ++i) {
-      const int row = output_row(args, batch, lesser(32 * i + thread_index() / 8, batch.count - 1));
-      rows_[i] = (work.product.routing == Routing::spread ? row / args.used : row) * work.input.stride;
+      const int row = output_row(args, batch, lesser(32 * i + token, batch.count - 1));
+      from_[i] =
+          row_of<uint16_t>(work.input, work.product.routing == Routing::spread ? row / args.used : row) + 8 * piece;
     }
   }
 
-  HEARTH_DEVICE void start(int chunk, int stage) const {
-    const int token = thread_index() / 8, piece = thread_index() % 8;
-    const int column = chunk * kChunkColumns + 8 * piece;
-    const bool present = column < columns_;
-    uint8_t* to = shared_memory() + stage * kStageBytes + token * 128 + (piece ^ token % 8) * 16;
+  // `chunk` counts from the start of the current unit.
+  HEARTH_DEVICE void start(int chunk) const {
 #pragma unroll
-    for (int i = 0; i < kCopies; ++i)
-      copy_async(to + i * 32 * 128, input_ + (rows_[i] + (present ? column : 0)), present);
+    for (int i = 0; i < kCopies; ++i) {
+      copy_async(to_ + chunk % kStages * kStageBytes + i * 32 * 128, from_[i] + chunk * kChunkColumns,
+                 chunk * kChunkColumns < columns_left_);
+    }
     commit_copies();
   }
 
+  HEARTH_DEVICE void next_unit() {
+    columns_left_ -= kUnitColumns;
+#pragma unroll
+    for (int i = 0; i < kCopies; ++i) from_[i] += kUnitColumns;
+  }
+
  private:
-  const uint16_t* input_;
-  int columns_;
-  uint32_t rows_[kCopies];
+  uint8_t* to_;
+  int columns_left_;
+  const uint16_t* from_[kCopies];
 };
 
 // Walks along a tile. Each chunk is asked for while the one before it is multiplied.
 template <class L>
 class TileReader {
-  using D = Decoder<L, OrderedLoads>;
+  using D = Decoder<L>;
 
  public:
   HEARTH_DEVICE void start(const uint8_t* tile) {
@@ -61,22 +69,21 @@ class TileReader {
     chunks_[0] = D::load_chunk(unit_, 0);
   }
 
-  // Chunk 4 is the first of the next unit.
-  HEARTH_DEVICE void ask_for(int chunk) {
-    if (chunk == 4) {
-      unit_ += kUnitBytes<L>;
+  // The last unit is followed by itself.
+  HEARTH_DEVICE void turn_to(int chunk, bool last) {
+    if (chunk == 0) {
+      head_ = next_head_;
+      prefetch_line(unit_ + (last ? 0 : kUnitBytes<L>)+lane_index() * (kUnitBytes<L> / 32));
+    } else if (chunk == 3) {
+      unit_ += last ? 0 : kUnitBytes<L>;
       next_head_ = D::load_head(unit_);
     }
-    chunks_[chunk % 2] = D::load_chunk(unit_, chunk % 4);
+    chunks_[(chunk + 1) % 2] = D::load_chunk(unit_, (chunk + 1) % 4);
   }
 
-  // Groups 0 to 7 of a unit, in order.
-  HEARTH_DEVICE Operands take(int group, const void* grid) {
-    if (group == 0) head_ = next_head_;
+  HEARTH_DEVICE Operands take(int group, const void* grid) const {
     return D::weights(head_, chunks_[group / 2 % 2], group % 2, grid);
   }
-
-  HEARTH_DEVICE const uint8_t* unit() const { return unit_; }
 
  private:
   const uint8_t* unit_ = nullptr;
@@ -84,16 +91,24 @@ class TileReader {
   typename D::Chunk chunks_[2]{};
 };
 
-// Group `half` of a stage. Warpgroup products run on while the next group is decoded.
-HEARTH_DEVICE void multiply_group(Sums& sums, const Operands (&a)[2], const uint8_t* stage, int half,
-                                  [[maybe_unused]] int tokens) {
+// Group `half` of a stage, for the tile that take(0) or take(1) decodes.
+template <class Take>
+HEARTH_DEVICE void multiply_group(Sums& sums, Take take, const uint8_t* stage, int half, [[maybe_unused]] int tokens) {
 #ifdef HEARTH_WARPGROUP_MMA
-  warpgroup_begin();
+  // A warp is held up until its product starts, so decoding overlaps only if it lies between products.
 #pragma unroll
-  for (int i = 0; i < 4; ++i) warpgroup_mma(sums[i % 2], a[i % 2].step[i / 2], stage + 64 * half + i / 2 * 32);
-  warpgroup_commit();
-  warpgroup_wait<1>();
+  for (int tile = 0; tile < 2; ++tile) {
+    const Operands a = take(tile);
+#pragma unroll
+    for (int step = 0; step < 2; ++step) {
+      warpgroup_begin();
+      warpgroup_mma(sums[tile], a.step[step], stage + 64 * half + 32 * step);
+      warpgroup_commit();
+      warpgroup_wait<2>();
+    }
+  }
 #else
+  const Operands a[2] = {take(0), take(1)};
   const uint8_t* row = stage + lane_index() % 8 * 128 + ((4 * half + lane_index() / 8) ^ lane_index() % 8) * 16;
 #pragma unroll
   for (int eight = 0; eight < kWideTokens / 8; ++eight) {
@@ -106,7 +121,7 @@ HEARTH_DEVICE void multiply_group(Sums& sums, const Operands (&a)[2], const uint
 }
 
 template <class L>
-HEARTH_DEVICE void multiply(Sums& sums, const MatrixArgs& matrix, const Feed& feed, const ExpertBatch& batch,
+HEARTH_DEVICE void multiply(Sums& sums, const MatrixArgs& matrix, Feed& feed, const ExpertBatch& batch,
                             int first_tile) {
   TileReader<L> readers[2];
 #pragma unroll
@@ -117,29 +132,24 @@ HEARTH_DEVICE void multiply(Sums& sums, const MatrixArgs& matrix, const Feed& fe
   const int units = ceil_div(matrix.columns, kUnitColumns);
 #pragma unroll 1
   for (int unit = 0; unit < units; ++unit) {
-    if (unit + 1 < units && is_elected()) {
-#pragma unroll
-      for (int i = 0; i < 2; ++i) prefetch(readers[i].unit() + kUnitBytes<L>, kUnitBytes<L>);
-    }
 #pragma unroll
     for (int group = 0; group < 8; ++group) {
-      const Operands a[2] = {readers[0].take(group, matrix.grid), readers[1].take(group, matrix.grid)};
-      if (const int chunk = group / 2; group % 2 == 0) {
+      const int chunk = group / 2;
+      if (group % 2 == 0) {
         wait_for_copies<1>();
 #ifdef HEARTH_WARPGROUP_MMA
         hand_over_shared_memory();
 #endif
+        readers[0].turn_to(chunk, unit + 1 == units);
+        readers[1].turn_to(chunk, unit + 1 == units);
         sync_block();
-        // The hand-over waits for all loads in flight, so they start right after it. The chunk before this one may
-        // still be in use; the one before that is not.
-        feed.start(4 * unit + chunk + 2, (chunk + 2) % kStages);
-        if (chunk < 3 || unit + 1 < units) {
-          readers[0].ask_for(chunk + 1);
-          readers[1].ask_for(chunk + 1);
-        }
       }
-      multiply_group(sums, a, shared_memory() + group / 2 * kStageBytes, group % 2, batch.count);
+      const auto take = [&](int tile) { return readers[tile].take(group, matrix.grid); };
+      multiply_group(sums, take, shared_memory() + chunk * kStageBytes, group % 2, batch.count);
+      // The chunk before this one may still be in use; the one before that is not.
+      if (group % 2 == 0) feed.start(chunk + 2);
     }
+    feed.next_unit();
   }
 #ifdef HEARTH_WARPGROUP_MMA
   warpgroup_wait<0>();
@@ -206,9 +216,9 @@ struct Wide {
     if (batch.count == 0) return;
     const int first_tile = (block_y() - work.first_block) * kWideTiles;
 
-    const Feed feed(args, work, batch);
-    feed.start(0, 0);
-    feed.start(1, 1);
+    Feed feed(args, work, batch);
+    feed.start(0);
+    feed.start(1);
     Sums sums = {};
     with_layout(work.product.matrix.type,
                 [&](auto format) { multiply<decltype(format)>(sums, work.product.matrix, feed, batch, first_tile); });

@@ -45,12 +45,8 @@ inline void atomic_max(uint64_t* target, uint64_t value) { *target = std::max(*t
 inline uint64_t clock_ns() { return 0; }
 inline void wait_for_previous_kernel() {}
 inline void let_next_kernel_start() {}
+inline void prefetch_line(const void* /*address*/) {}
 void prefetch(const void* address, int bytes);
-
-template <int N>
-Words<N> load_constant(const uint8_t* address) {
-  return *reinterpret_cast<const Words<N>*>(address);
-}
 
 inline void compute_now(int& /*value*/) {}
 
