@@ -1,7 +1,7 @@
 #include "text/merger.h"
 
 #include <algorithm>
-#include <cmath>
+#include <bit>
 #include <utility>
 
 #include "base/error.h"
@@ -16,8 +16,14 @@ size_t pair_at(std::string_view text, size_t at) {
   return static_cast<uint8_t>(text[at - 1]) << 8 | static_cast<uint8_t>(text[at]);
 }
 
+// An integer that falls as the score rises.
+uint32_t rank_of_score(double score) {
+  const auto bits = std::bit_cast<uint32_t>(static_cast<float>(score) + 0.0F);  // no negative zero
+  return bits >> 31 ? bits : ~bits & 0x7FFFFFFF;
+}
+
 constexpr auto kWorse = [](const Merger::Scratch::Pair& a, const Merger::Scratch::Pair& b) {
-  return a.rank != b.rank ? a.rank > b.rank : a.begin > b.begin;
+  return a.order > b.order;
 };
 
 }  // namespace
@@ -36,10 +42,10 @@ Merger::Merger(const Metadata& metadata, const Vocabulary& vocabulary, bool whol
     return;
   }
   for (const double score : metadata.numbers("tokenizer.ggml.scores")) {
-    scores_.push_back(std::isnan(score) ? 0 : static_cast<float>(score));
+    score_ranks_.push_back(rank_of_score(score));
   }
-  if (std::ssize(scores_) != vocabulary.size()) {
-    fail("tokenizer.ggml.scores has {} entries for {} tokens", scores_.size(), vocabulary.size());
+  if (std::ssize(score_ranks_) != vocabulary.size()) {
+    fail("tokenizer.ggml.scores has {} entries for {} tokens", score_ranks_.size(), vocabulary.size());
   }
 }
 
@@ -68,11 +74,11 @@ size_t Merger::symbol_bytes(std::string_view text) const {
   return vocabulary_.model() == TokenizerModel::byte_level ? 1 : first_character(text).bytes;
 }
 
-std::optional<float> Merger::rank(Token joined, size_t left_bytes) const {
+std::optional<uint32_t> Merger::rank(Token joined, size_t left_bytes) const {
   if (joined == kNoToken) return std::nullopt;
-  if (!scores_.empty()) return -scores_[joined];
+  if (!score_ranks_.empty()) return score_ranks_[joined];
   for (int32_t rank = first_merge_[joined]; rank >= 0; rank = merges_[rank].next) {
-    if (merges_[rank].left_bytes == left_bytes) return static_cast<float>(rank);
+    if (merges_[rank].left_bytes == left_bytes) return rank;
   }
   return std::nullopt;
 }
@@ -117,7 +123,7 @@ void Merger::merge(std::string_view run, Scratch& scratch) const {
     const uint32_t end = symbols[middle].end;
     const Token token = index_.find(run.substr(begin, end - begin));
     if (const auto found = rank(token, middle - begin)) {
-      pairs.push_back({*found, begin, end, token});
+      pairs.push_back({uint64_t{*found} << 32 | begin, end, token});
       std::push_heap(pairs.begin(), pairs.end(), kWorse);
     }
   };
@@ -130,15 +136,16 @@ void Merger::merge(std::string_view run, Scratch& scratch) const {
     std::pop_heap(pairs.begin(), pairs.end(), kWorse);
     const Scratch::Pair pair = pairs.back();
     pairs.pop_back();
-    Scratch::Symbol& left = symbols[pair.begin];
+    const auto begin = static_cast<uint32_t>(pair.order);
+    Scratch::Symbol& left = symbols[begin];
     if (left.end == 0 || left.end >= pair.end || symbols[left.end].end != pair.end) continue;  // a side has grown since
     symbols[left.end].end = 0;
     left.end = pair.end;
     left.token = pair.token;
-    if (pair.begin > 0) offer(left.previous, pair.begin);
+    if (begin > 0) offer(left.previous, begin);
     if (pair.end < size) {
-      symbols[pair.end].previous = pair.begin;
-      offer(pair.begin, pair.end);
+      symbols[pair.end].previous = begin;
+      offer(begin, pair.end);
     }
   }
 }

@@ -26,8 +26,8 @@ class Merger {
       Token token;
     };
     struct Pair {
-      float rank;
-      uint32_t begin, end;
+      uint64_t order;  // the rank, and below it the offset of the first byte
+      uint32_t end;
       Token token;
     };
 
@@ -48,7 +48,7 @@ class Merger {
 
   void read_merges(const Metadata& metadata);
   size_t symbol_bytes(std::string_view text) const;
-  std::optional<float> rank(Token joined, size_t left_bytes) const;
+  std::optional<uint32_t> rank(Token joined, size_t left_bytes) const;
   void encode_run(std::string_view run, Scratch& scratch, std::vector<Token>& tokens) const;
   void merge(std::string_view run, Scratch& scratch) const;
 
@@ -56,10 +56,10 @@ class Merger {
   const bool whole_words_;
   PieceIndex index_;
   std::array<Token, 256> byte_tokens_;
-  std::bitset<1 << 16> neighbours_;   // the pairs of bytes that occur inside tokens; no merge crosses any other
-  std::vector<int32_t> first_merge_;  // [token], into merges_
-  std::vector<Merge> merges_;         // [rank]
-  std::vector<float> scores_;         // [token]
+  std::bitset<1 << 16> neighbours_;    // the pairs of bytes that occur inside tokens; no merge crosses any other
+  std::vector<int32_t> first_merge_;   // [token], into merges_
+  std::vector<Merge> merges_;          // [rank]
+  std::vector<uint32_t> score_ranks_;  // [token]
   // [token]: its bytes have been seen to merge into it, so they need not be merged again. Most words are such.
   mutable std::vector<std::atomic<bool>> reachable_;
 };

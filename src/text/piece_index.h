@@ -24,8 +24,11 @@ class PieceIndex {
     Token token = kNoToken;
   };
 
+  // FNV-1a: pieces average six bytes, for which a call to std::hash costs more than this loop.
   static uint32_t hash_of(std::string_view piece) {
-    return static_cast<uint32_t>(std::hash<std::string_view>()(piece));
+    uint32_t hash = 2166136261;
+    for (const uint8_t byte : piece) hash = (hash ^ byte) * 16777619;
+    return hash ^ hash >> 16;
   }
 
   // The piece's slot, or the empty one where it would be.

@@ -7,13 +7,13 @@ namespace hearth {
 Character first_multibyte_character(std::string_view text) {
   const auto lead = static_cast<unsigned char>(text[0]);
   if (lead < 0xC2 || lead > 0xF4) return {};
-  const int bytes = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
+  const uint16_t bytes = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
   // The second byte's range rules out overlong forms, surrogates and codes beyond U+10FFFF.
   int low = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
   int high = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
   char32_t code = lead & (0x7F >> bytes);
-  for (int i = 1; i < bytes; ++i) {
-    if (static_cast<size_t>(i) == text.size()) return {.bytes = i, .cut_short = true};
+  for (uint16_t i = 1; i < bytes; ++i) {
+    if (i == text.size()) return {.bytes = i, .cut_short = true};
     const auto byte = static_cast<unsigned char>(text[i]);
     if (byte < low || byte > high) return {.bytes = i};
     code = code << 6 | (byte & 0x3F);

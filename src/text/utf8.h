@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -11,7 +12,7 @@ constexpr char32_t kReplacementCharacter = 0xFFFD;
 // character, or else one byte, as the Unicode standard recommends.
 struct Character {
   char32_t code = kReplacementCharacter;
-  int bytes = 1;
+  uint16_t bytes = 1;  // so that the whole fits one register
   bool valid = false;
   bool cut_short = false;  // further bytes might make it valid
 };

@@ -108,7 +108,6 @@ Value map(In value, Args args) {
   const Descent descent;  // it may be asked to apply itself
   const Value path = args.get(kOnlyByName, "attribute"), fallback = args.get(kOnlyByName, "default");
   const Arguments filter_arguments = args.from(1);
-  spend(args.positional.size());
   List all = copy_of(value.truth() ? value : Value());
   for (Value& element : all) {
     if (!path.is_defined()) {

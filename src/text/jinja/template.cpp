@@ -19,7 +19,7 @@ struct Scope {
   std::vector<std::pair<std::string_view, Value>> variables;
 
   Value* find(std::string_view name) {
-    spend(variables.size() / 8 + name.size() / 64);
+    spend((1 + variables.size() / 8) * (1 + name.size() / 64));
     for (auto& [candidate, value] : variables) {
       if (candidate == name) return &value;
     }

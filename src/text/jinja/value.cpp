@@ -221,6 +221,7 @@ const Value* Dict::find(std::string_view key) const {
 
 Value Arguments::get(size_t position, std::string_view name, Value fallback) const {
   if (position < positional.size()) return positional[position];
+  spend(named.size());
   for (const auto& [candidate, value] : named) {
     if (candidate == name) return value;
   }
@@ -228,6 +229,7 @@ Value Arguments::get(size_t position, std::string_view name, Value fallback) con
 }
 
 Arguments Arguments::from(size_t position) const {
+  spend(positional.size() + named.size());
   const auto skipped = static_cast<std::ptrdiff_t>(std::min(position, positional.size()));
   return {List(positional.begin() + skipped, positional.end()), named};
 }
