@@ -295,6 +295,14 @@ def test_hanging_up_cancels(tiny, stream):
     assert tiny.post("/completion", json={"prompt": "a", "n_predict": 1}, timeout=20).status_code == 200
 
 
+@pytest.mark.slow
+def test_a_stream_that_waits_gets_its_headers_and_then_pings(tiny):
+    with contextlib.closing(start_endless_request(tiny.base_url, True)) as ahead:
+        assert ahead.getresponse().status == 200
+        with tiny.stream("POST", "/completion", json={"prompt": "a", "stream": True}) as waiting:
+            assert next(waiting.iter_text()) == ":\n\n"
+
+
 def test_only_local_and_listed_origins_may_call(tiny):
     def allowed(web, origin):
         response = web.post("/tokenize", json={"content": "a"}, headers={"origin": origin})
