@@ -94,7 +94,9 @@ def table_line(row: Row) -> str:
     ceiling = f"{median(row.ceilings):.2f} TOP/s" if row.is_prompt else f"{median(row.ceilings):.0f} GB/s"
     verdict = "twice" if row.ratio() >= 2 else "ceiling" if row.margin() >= 1 else "**missed**"
     test = "prompt" if row.is_prompt else "generation"
-    return f"| {' | '.join([row.model, test, *rates, f'{row.ratio():.2f}', f'{row.share():.0%} of {ceiling}', verdict])} |"
+    return (
+        f"| {' | '.join([row.model, test, *rates, f'{row.ratio():.2f}', f'{row.share():.0%} of {ceiling}', verdict])} |"
+    )
 
 
 def seconds_and_peak_bytes(command: list[str]) -> tuple[float, int]:
@@ -111,7 +113,7 @@ def print_details(model: Path, args: argparse.Namespace) -> None:
     """The time from a process's start to its first token, its memory, a step over 8 tokens, and sampling."""
     flags = ["-m", str(model), "-t", str(args.threads)]
     # A random model has a token for each byte. The peer is spared the template and the tokenizing.
-    prompt = ["-st", "-p", "x" * args.prompt, "-n", "1", "-c", str(2 * args.prompt), "-ngl", "0"]
+    prompt = ["-st", "-p", "x" * args.prompt, "-n", "1", "-c", str(args.prompt + 256), "-ngl", "0"]
     commands = {"Hearth": [str(args.bin / "hearth"), "run", *flags, *prompt]}
     if args.llama:
         commands["llama.cpp"] = [args.llama, *flags, "-p", str(args.prompt), "-n", "0", "-r", "1", "--no-warmup"]

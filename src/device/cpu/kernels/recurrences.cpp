@@ -44,6 +44,8 @@ void delta_rule(const DeltaStrip& given) {
     }
 #pragma GCC unroll 2
     for (int i = 0; i < size; ++i) {
+      for (int line = 0; line < kPanel; line += 16)
+        hwy::Prefetch(strip.state + (size + i) * kPanel + line);  // the next strip
       const Floats factors[3] = {hn::Set(df, k[i]), hn::Set(df, q[i]), hn::Set(df, next_k[i])};
       HEARTH_UNROLL
       for (int half = 0; half < 2; ++half) {
