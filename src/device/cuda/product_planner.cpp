@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "device/cuda/kernels/tiling.h"
+#include "format/grids.h"
 
 namespace hearth::cuda {
 namespace {
@@ -254,7 +255,8 @@ int ProductPlanner::lay_out_shared(NarrowProduct& work, int variant, int used, i
   const MatrixArgs& matrix = work.product.matrix;
   const int ranks = work.product.routing == Routing::gather ? used : 1;
   RowArgs& row = work.input;
-  work.input_offset = partials_end(variant);
+  work.grid_bytes = static_cast<int>(grid_of(matrix.type).size());
+  work.input_offset = partials_end(variant) + work.grid_bytes;
   work.ring_offset = work.input_offset + (variant == 1 ? ranks * round_up(row.width, kUnitColumns) * 2 : 0);
   work.release_units = std::max(1, tuning.release_kib * 1024 / matrix.unit_bytes);
   if (!has_ring(gpu)) return work.ring_offset;
@@ -301,7 +303,7 @@ void ProductPlanner::launch_narrow() {
 
   for (const int variant : {round_up(rows, 8), 1}) {
     const bool alone = has_ring(gpu) && (variant > 1 || (one_wave && rows == 1));
-    NarrowArgs args{nullptr, 0, rows, route};
+    NarrowArgs args{nullptr, 0, rows, route, builder_.workspace.scratch.place<uint16_t>("zeros", 32)};
     std::ranges::fill(args.ends, std::numeric_limits<int>::max());
     int total = 0, shared_bytes = alone ? over_half : 0;
     size_t bytes = 0;

@@ -176,6 +176,7 @@ struct NarrowProduct {
   int pieces, longer_blocks;      // tiles of each block, or when gathering tiles of all ranks; the first have one more
   int input_offset, ring_offset;  // in shared memory, in bytes
   int slots;                      // units in the ring
+  int grid_bytes;
   int slot_bytes;
   int early_slots;  // the others hold the input's stash at first
   bool paced;       // the early slots fill a round at a time, to leave memory responsive to the mixer that still runs
@@ -186,7 +187,7 @@ struct NarrowProduct {
 // A slot of the ring holds whole cache lines, which the copy engine moves faster.
 constexpr int kLineBytes = 128;
 
-// What the narrow product keeps at the start of shared memory.
+// What the narrow product keeps at the start of shared memory. A format's grid follows.
 constexpr int kRouteOffset = kRowScratchBytes;
 constexpr int kSignalsOffset = kRouteOffset + 256;
 constexpr int kAddressesOffset = kSignalsOffset + 8 * kBlockUnits;
@@ -198,6 +199,7 @@ struct NarrowArgs {
   int count;
   int rows;
   RouteArgs route;
+  const uint16_t* zeros;   // [32]
   int ends[kMaxProducts];  // of each product's blocks
   NarrowProduct products[kMaxProducts];
 };

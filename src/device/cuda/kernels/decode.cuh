@@ -1,5 +1,7 @@
 #pragma once
 
+#include <type_traits>
+
 #include "device/cuda/kernels/common.cuh"
 #include "device/cuda/kernels/tiling.h"
 
@@ -46,8 +48,6 @@ struct Decoder {
   using T = Tiling<L>;
   static constexpr bool kFloatCodes = L::kType == WeightType::MXFP4;
   static constexpr bool kByteCodes = L::kBits == 8 || (L::kLookup && !kFloatCodes);
-  // Whether codes() and factors() exist, for sums that are scaled afterwards.
-  static constexpr bool kScalesLater = T::kScales != Scales::none;
 
   struct Head {
     Words<T::kFactors> block;
@@ -172,7 +172,7 @@ struct Decoder {
     Operands a;
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
-      if constexpr (!kScalesLater) {
+      if constexpr (T::kScales == Scales::none) {
         a.step[i / 4][i % 4] = chunk.low[8 * group + i];
       } else {
         const int half = i / 4, step = i % 2;
@@ -192,7 +192,8 @@ struct Decoder {
 
 template <class L>
 struct Decoder<L, true> {
-  static constexpr bool kScalesLater = false;
+  static constexpr bool kSignBits = std::is_base_of_v<layout::SignedPoints<L>, L>;
+  static constexpr float kOctetsToOnes = kSignBits ? 0x1p24F : 1;
 
   struct Head {
     const uint8_t* block;  // of row g
@@ -212,6 +213,32 @@ struct Decoder<L, true> {
   }
 
   static HEARTH_DEVICE Chunk load_chunk(const uint8_t* /*unit*/, int index) { return {index}; }
+
+  // Lane t gets octet t of the group, half in each step, times its group's scale. That is below 2048, so as the bits
+  // of an f16 it stands for itself times 2^-24.
+  static HEARTH_DEVICE Operands scaled_octets(const Head& head, int group, const void* grid) {
+    Operands a;
+    const int index = 4 * group + index_in_quad();
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const uint8_t* block = even(head.block + half * 8 * L::kBytes);
+      const uint32_t scale = L::group_scale(block, L::kGroup == 32 ? group : 2 * group + index_in_quad() / 2);
+#pragma unroll
+      for (int pair = 0; pair < 4; ++pair) {
+        Halves& weights = a.step[pair / 2][pair % 2 * 2 + half];
+        if constexpr (kSignBits) {
+          const auto bytes = static_cast<uint32_t>(L::magnitudes(block, index, grid) >> (pair / 2 * 32));
+          weights = mask_or(L::signs(block, index) * (0x40008000U >> (2 * pair)), twice(0x8000),
+                            spread_bytes(bytes, pair % 2, 0) * scale);
+        } else {
+          const auto bytes = static_cast<uint32_t>(L::octet(block, index, grid) >> (pair / 2 * 32)) ^ 0x80808080;
+          weights = halves_mul(bytes_to_halves(bytes, pair % 2, 128),
+                               halves_sub(twice(kUnitAtBit0 + scale), twice(kUnitAtBit0)));
+        }
+      }
+    }
+    return a;
+  }
 
   // Each lane looks up eight weights and swaps four with its neighbour.
   static HEARTH_DEVICE Operands weights(const Head& head, const Chunk& chunk, int group, const void* grid) {

@@ -142,28 +142,27 @@ HEARTH_DEVICE void stage_input(const NarrowProduct& work, const Share& share) {
     copy_async(staged + i, first + (present ? row * input.first.value.stride + column : 0), present);
   }
   commit_copies();
-  wait_for_copies<0>();
 }
 
 template <int Rows, class L>
 HEARTH_DEVICE void multiply(const NarrowArgs& args, const NarrowProduct& work, int units, int own_place) {
   const MatrixArgs& matrix = work.product.matrix;
-  NarrowSums<L, Rows> sums;
+  auto sums = narrow_sums<L, Rows>();
 #pragma unroll 1
   for (int turn = same_in_warp(warp_index()); turn < units; turn += kNarrowWarps) {
     const int place = shuffle(own_place, turn / kNarrowWarps);
     uint8_t* slot = shared_memory() + work.ring_offset + (place >> 23) * work.slot_bytes;
-    const int first = (place & 0xFFF00) + 8 * index_in_quad();
     if (units - turn <= work.release_units) let_next_kernel_start();
     if (has_bulk_copies()) wait_for_signal(signal_of(turn));
-    sums.add(has_bulk_copies() ? slot + (place >> 16 & 0x70) : unit_at(matrix, *address_of(turn)), matrix.grid,
-             [&](int eight, int group) {
-               const int column = first + 32 * group, row = 8 * eight + quad_index();
-               if constexpr (Rows == 1) return *shared_at<Words<4>>(work.input_offset + 2 * column);
-               if (column >= matrix.columns) return Words<4>{};
-               return *reinterpret_cast<const Words<4>*>(
-                   row_of<uint16_t>(work.input.first.value, lesser(row, args.rows - 1)) + column);
-             });
+    // Past its last column a row of several meets weights that are not its own, and has zeros for them.
+    const auto input = [&](int eight, int group) -> const uint16_t* {
+      const int column = (place & 0xFFF00) + 32 * group;
+      if constexpr (Rows == 1) return shared_at<uint16_t>(work.input_offset) + column;
+      const uint16_t* row = row_of<uint16_t>(work.input.first.value, lesser(8 * eight + quad_index(), args.rows - 1));
+      return column < matrix.columns ? row + column : args.zeros;
+    };
+    sums.add(has_bulk_copies() ? slot + (place >> 16 & 0x70) : unit_at(matrix, *address_of(turn)),
+             shared_memory() + partials_end(Rows), input);
     if (const int next = turn + work.slots; has_bulk_copies() && next < units) {
       sync_warp();
       if (is_elected()) fill_slot(work, slot, *address_of(next), next);
@@ -219,6 +218,10 @@ struct Narrow {
       prepare_signal(signal_of(own_turn()));
       hand_over_shared_memory();
     }
+    for (int i = 16 * thread_index(); i < work.grid_bytes; i += 16 * kRowThreads) {
+      copy_async(shared_memory() + partials_end(Rows) + i, static_cast<const uint8_t*>(product.matrix.grid) + i);
+    }
+    commit_copies();
     if constexpr (Rows == 1) stash_row_constants(work.input, block_y());
 
     if (Rows == 1 && product.routing != Routing::none) {
@@ -256,6 +259,7 @@ struct Narrow {
     if (product.routing != Routing::spread) await_inputs(args.trace);
     if (share.units <= work.release_units) let_next_kernel_start();
     if constexpr (Rows == 1) stage_input(work, share);
+    wait_for_copies<0>();
     sync_block();
     if (work.early_slots < lesser(work.slots, share.units)) {
       hand_over_shared_memory();

@@ -1,29 +1,63 @@
 #pragma once
 
-#include <type_traits>
-
 #include "device/cuda/kernels/decode.cuh"
 
 // A warp's running sums over the units of one tile, for 1 to 16 tokens. Each class has
 //
-//     add(unit, grid, input)   where input(eight, group) is the `b` of a group for eight tokens, and
+//     add(unit, grid, input)   where input(eight, group) points to a group of this lane's token, and
 //     take(partial)            which stores the sums as [token][row] and starts again.
 //
 // A token gets the same bits from the one-token class of a format as from the many-token one.
 namespace hearth::cuda {
 
+// The `b` of both steps of a group.
+HEARTH_DEVICE Words<4> lane_inputs(const uint16_t* group) {
+  return reinterpret_cast<const Words<4>*>(group)[index_in_quad()];
+}
+
+// Leaves the sums at zero.
 template <int Rows>
-HEARTH_DEVICE void store_partial(float* partial, int eight, const Floats& sums) {
+HEARTH_DEVICE void store_partials(float* partial, Floats (&sums)[ceil_div(Rows, 8)]) {
 #pragma unroll
-  for (int e = 0; e < 4; ++e) {
-    const int token = 8 * eight + 2 * index_in_quad() + e % 2;
-    if (token < Rows) partial[token * kTileRows + quad_index() + e / 2 * 8] = sums[e];
+  for (int i = 0; i < 4 * ceil_div(Rows, 8); ++i) {
+    const int token = i / 4 * 8 + 2 * index_in_quad() + i % 2;
+    if (token < Rows) partial[token * kTileRows + quad_index() + i % 4 / 2 * 8] = sums[i / 4][i % 4];
+    sums[i / 4][i % 4] = 0;
   }
 }
 
-// For formats whose weights are decoded in full.
+// For f16 weights.
+template <int Rows>
+class DenseSums {
+  using D = Decoder<Dense>;
+  static constexpr int kEights = ceil_div(Rows, 8);
+
+ public:
+  template <class Input>
+  HEARTH_DEVICE void add(const uint8_t* unit, const void* grid, Input input) {
+#pragma unroll 2
+    for (int index = 0; index < 4; ++index) {
+      const auto chunk = D::load_chunk(unit, index);
+#pragma unroll
+      for (int i = 0; i < 2 * kEights; ++i) {
+        const Operands a = D::weights({}, chunk, i % 2, grid);
+        const Words<4> b = lane_inputs(input(i / 2, 2 * index + i % 2));
+        mma(sums_[i / 2], a.step[0], b[0], b[1]);
+        mma(sums_[i / 2], a.step[1], b[2], b[3]);
+      }
+    }
+  }
+
+  HEARTH_DEVICE void take(float* partial) { store_partials<Rows>(partial, sums_); }
+
+ private:
+  Floats sums_[kEights] = {};
+};
+
+// For grid formats. A lane takes a whole octet, whatever steps that makes of its columns, and multiplies it by its
+// group's scale as integers; so only the block's scale is left for the sums.
 template <class L, int Rows>
-class WeightSums {
+class GridSums {
   using D = Decoder<L>;
   static constexpr int kEights = ceil_div(Rows, 8);
 
@@ -31,34 +65,31 @@ class WeightSums {
   template <class Input>
   HEARTH_DEVICE void add(const uint8_t* unit, const void* grid, Input input) {
     const auto head = D::load_head(unit);
-#pragma unroll 2
-    for (int index = 0; index < 4; ++index) {
-      const auto chunk = D::load_chunk(unit, index);
+    Floats dots[kEights][2] = {};
+#pragma unroll 4
+    for (int group = 0; group < 8; ++group) {
+      const Operands a = D::scaled_octets(head, group, grid);
 #pragma unroll
-      for (int group = 0; group < 2; ++group) {
-        const Operands a = D::weights(head, chunk, group, grid);
+      for (int eight = 0; eight < kEights; ++eight) {
+        const uint16_t* inputs = input(eight, group);
 #pragma unroll
-        for (int eight = 0; eight < kEights; ++eight) {
-          const Words<4> b = input(eight, 2 * index + group);
-          mma(sums_[eight][0], a.step[0], b[0], b[1]);
-          mma(sums_[eight][1], a.step[1], b[2], b[3]);
+        for (int step = 0; step < 2; ++step) {
+          const auto b = *reinterpret_cast<const Words<2>*>(inputs + narrow_column(8 * index_in_quad() + 4 * step));
+          mma(dots[eight][step], a.step[step], b[0], b[1]);
         }
       }
     }
-  }
-
-  HEARTH_DEVICE void take(float* partial) {
 #pragma unroll
-    for (int eight = 0; eight < kEights; ++eight) {
-#pragma unroll
-      for (int e = 0; e < 4; ++e) sums_[eight][0][e] += sums_[eight][1][e];
-      store_partial<Rows>(partial, eight, sums_[eight][0]);
-      sums_[eight][0] = sums_[eight][1] = {};
+    for (int i = 0; i < 4 * kEights; ++i) {
+      const float dot = (dots[i / 4][0][i % 4] + dots[i / 4][1][i % 4]) * D::kOctetsToOnes;
+      sums_[i / 4][i % 4] = fmaf(dot, head.scale[i % 4 / 2], sums_[i / 4][i % 4]);
     }
   }
 
+  HEARTH_DEVICE void take(float* partial) { store_partials<Rows>(partial, sums_); }
+
  private:
-  Floats sums_[kEights][2] = {};  // a chain for each step hides the latency of mma
+  Floats sums_[kEights] = {};
 };
 
 // Sums of code times input, and of the inputs, for each step. Multiplying codes, and scaling only the sums of groups,
@@ -124,7 +155,7 @@ class OneTokenSums {
 
   template <class Input>
   HEARTH_DEVICE void add(const uint8_t* unit, const void* /*grid*/, Input input) {
-    const Words<4> b = input(0, quad_index());
+    const Words<4> b = lane_inputs(input(0, quad_index()));
     const auto head = D::load_head(unit);
     const auto scales = D::load_scales(unit, index_in_quad());
     GroupSums<L> groups;
@@ -168,7 +199,7 @@ class ManyTokenSums {
   HEARTH_DEVICE void add(const uint8_t* unit, const void* /*grid*/, Input input) {
     Words<4> first[8];  // they come from far, so ask for them together
 #pragma unroll
-    for (int group = 0; group < 8; ++group) first[group] = input(0, group);
+    for (int group = 0; group < 8; ++group) first[group] = lane_inputs(input(0, group));
     const auto head = D::load_head(unit);
 #pragma unroll
     for (int index = 0; index < 4; ++index) {
@@ -178,7 +209,7 @@ class ManyTokenSums {
         const Operands a = D::codes(chunk, group);
 #pragma unroll
         for (int eight = 0; eight < kEights; ++eight) {
-          const Words<4> b = eight == 0 ? first[2 * index + group] : input(eight, 2 * index + group);
+          const Words<4> b = eight == 0 ? first[2 * index + group] : lane_inputs(input(eight, 2 * index + group));
           GroupSums<L> tokens;
           tokens.start(b);
           tokens.add(a, b);
@@ -190,14 +221,16 @@ class ManyTokenSums {
   }
 
   HEARTH_DEVICE void take(float* partial) {
+    Floats totals[kEights];
 #pragma unroll
     for (int eight = 0; eight < kEights; ++eight) {
       Floats(&of)[4] = sums_[eight];
 #pragma unroll
-      for (int e = 0; e < 4; ++e) of[0][e] = ((of[0][e] + of[1][e]) + (of[2][e] + of[3][e])) * GroupSums<L>::kToOnes;
-      store_partial<Rows>(partial, eight, of[0]);
+      for (int e = 0; e < 4; ++e)
+        totals[eight][e] = ((of[0][e] + of[1][e]) + (of[2][e] + of[3][e])) * GroupSums<L>::kToOnes;
       of[0] = of[1] = of[2] = of[3] = {};
     }
+    store_partials<Rows>(partial, totals);
   }
 
  private:
@@ -205,7 +238,16 @@ class ManyTokenSums {
 };
 
 template <class L, int Rows>
-using NarrowSums = std::conditional_t<!Decoder<L>::kScalesLater, WeightSums<L, Rows>,
-                                      std::conditional_t<Rows == 1, OneTokenSums<L>, ManyTokenSums<L, Rows>>>;
+HEARTH_DEVICE auto narrow_sums() {
+  if constexpr (L::kWeights == 1) {
+    return DenseSums<Rows>{};
+  } else if constexpr (L::kGrid) {
+    return GridSums<L, Rows>{};
+  } else if constexpr (Rows == 1) {
+    return OneTokenSums<L>{};
+  } else {
+    return ManyTokenSums<L, Rows>{};
+  }
+}
 
 }  // namespace hearth::cuda
