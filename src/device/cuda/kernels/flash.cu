@@ -13,7 +13,7 @@ struct Flash {
   static constexpr int kKeyBlocks = Size / 64;
   static constexpr int kValueBlocks = (Size < kFlashColumns ? Size : kFlashColumns) / 64;
   static constexpr int kBlocks = kKeyBlocks + kValueBlocks;
-  static constexpr bool kHoldsQueries = Size <= 128;  // wider ones are read again, from the L1 cache
+  static constexpr bool kHoldsQueries = Size <= 64;  // wider ones are read again, from the L1 cache
 
   static HEARTH_DEVICE void run(const AttentionArgs& args) {
     await_inputs(args.trace);
@@ -23,19 +23,18 @@ struct Flash {
     const int first_page = first_visible(args, start.position + first_pair / group) / kPageTokens;
     const int last_page = (start.position + (lesser(first_pair + kFlashRows, pairs) - 1) / group) / kPageTokens;
 
-    int row[2], head[2], oldest[2];
+    const auto pair_of = [&](int half) { return first_pair + 16 * warp_index() + quad_index() + 8 * half; };
+    int position[2], query[2];  // the second in 16 bytes
     float scale[2];
-    const Words<4>* query[2];
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const int pair = lesser(first_pair + 16 * warp_index() + quad_index() + 8 * half, pairs - 1);
-      row[half] = pair / group;
-      head[half] = block_y() * group + pair % group;
-      oldest[half] = first_visible(args, start.position + row[half]);
-      scale[half] = score_scale(args, start.position + row[half]);
-      query[half] = reinterpret_cast<const Words<4>*>(args.queries) +
-                    (static_cast<int64_t>(row[half]) * args.heads + head[half]) * (Size / 8) + index_in_quad();
+      const int pair = lesser(pair_of(half), pairs - 1), row = pair / group;
+      position[half] = start.position + row;
+      scale[half] = score_scale(args, position[half]);
+      query[half] = (row * args.heads + block_y() * group + pair % group) * (Size / 8) + index_in_quad();
     }
+    const auto* queries = reinterpret_cast<const Words<4>*>(args.queries);
+    const unsigned reach = args.window > 0 ? args.window : 1U << 31;
 
     // Starts the copy of block `block`, counted from the start of `page`, which is number `count` overall.
     const auto feed = [&](int page, int block, int count) {
@@ -63,7 +62,7 @@ struct Flash {
     Words<4> held[kHoldsQueries ? Size / 32 : 2][2];
     if constexpr (kHoldsQueries) {
 #pragma unroll
-      for (int i = 0; i < Size / 16; ++i) held[i / 2][i % 2] = query[i % 2][i / 2 * 4];
+      for (int i = 0; i < Size / 16; ++i) held[i / 2][i % 2] = queries[query[i % 2] + i / 2 * 4];
     }
     RunningSoftmax<2> softmax;
     Floats sums[kValueBlocks * 8] = {};
@@ -74,7 +73,7 @@ struct Flash {
       for (int block = 0; block < kKeyBlocks; ++block) {
         if constexpr (!kHoldsQueries) {
 #pragma unroll
-          for (int i = 0; i < 4; ++i) held[i / 2][i % 2] = query[i % 2][(2 * block + i / 2) * 4];
+          for (int i = 0; i < 4; ++i) held[i / 2][i % 2] = queries[query[i % 2] + (2 * block + i / 2) * 4];
         }
         const Words<4>* keys = next_block(page, block);
 #pragma unroll
@@ -86,7 +85,7 @@ struct Flash {
 #pragma unroll
       for (int i = 0; i < 32; ++i) {
         const int key = page * kPageTokens + key_of(i / 4, i % 4), half = i % 4 / 2;
-        const bool visible = key >= oldest[half] && key <= start.position + row[half];
+        const bool visible = static_cast<unsigned>(position[half] - key) < reach;
         scores[i / 4][i % 4] = visible ? scores[i / 4][i % 4] * scale[half] : kMinusInfinity;
       }
       softmax.take(scores);
@@ -103,16 +102,17 @@ struct Flash {
 
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const float factor = softmax_factor(args, head[half], softmax.best[half], warp_sum<4>(softmax.total[half]));
-      if (first_pair + 16 * warp_index() + quad_index() + 8 * half >= pairs) continue;
+      const int row = position[half] - start.position, head = query[half] / (Size / 8) - row * args.heads;
+      const float factor = softmax_factor(args, head, softmax.best[half], warp_sum<4>(softmax.total[half]));
+      if (pair_of(half) >= pairs) continue;
 #pragma unroll
       for (int i = 0; i < kValueBlocks * 8; ++i) {
         const int dimension = block_z() * kFlashColumns + 8 * i + 2 * index_in_quad();
         if (dimension >= args.head_size) break;
         const auto result = [&](int e) {
-          return sums[i][2 * half + e] * factor * output_gate(args, row[half], head[half], dimension + e);
+          return sums[i][2 * half + e] * factor * output_gate(args, row, head, dimension + e);
         };
-        store_pair(args.out, row[half], head[half] * args.head_size + dimension, result(0), result(1));
+        store_pair(args.out, row, head * args.head_size + dimension, result(0), result(1));
       }
     }
   }

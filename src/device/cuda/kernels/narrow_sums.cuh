@@ -197,9 +197,9 @@ class ManyTokenSums {
  public:
   template <class Input>
   HEARTH_DEVICE void add(const uint8_t* unit, const void* /*grid*/, Input input) {
-    Words<4> first[8];  // they come from far, so ask for them together
+    Words<4> first[8];  // they come from far, so ask for them together where registers allow
 #pragma unroll
-    for (int group = 0; group < 8; ++group) first[group] = lane_inputs(input(0, group));
+    for (int group = 0; group < 8 && Rows == 8; ++group) first[group] = lane_inputs(input(0, group));
     const auto head = D::load_head(unit);
 #pragma unroll
     for (int index = 0; index < 4; ++index) {
@@ -209,7 +209,7 @@ class ManyTokenSums {
         const Operands a = D::codes(chunk, group);
 #pragma unroll
         for (int eight = 0; eight < kEights; ++eight) {
-          const Words<4> b = eight == 0 ? first[2 * index + group] : lane_inputs(input(eight, 2 * index + group));
+          const Words<4> b = Rows == 8 ? first[2 * index + group] : lane_inputs(input(eight, 2 * index + group));
           GroupSums<L> tokens;
           tokens.start(b);
           tokens.add(a, b);
