@@ -117,7 +117,7 @@ Json record_of(const BenchRow& row) {
                  {"tensor_buft_overrides", "none"},
                  {"load_mode", load_mode(settings)},
                  {"embeddings", false},
-                 {"no_op_offload", 0},
+                 {"no_op_offload", settings.load.stream ? 0 : 1},
                  {"no_host", false},
                  {"fit_target", 0},
                  {"fit_min_ctx", 0},

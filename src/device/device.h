@@ -37,8 +37,9 @@ class Executable {
  public:
   virtual ~Executable() = default;
 
-  // Runs a stage; a step goes through them in order. Exports are in `exchange` on return. The stage that ends in
-  // Logits may return before it has finished, and queues a result. Only a one-stage program may be given kLastPick.
+  // Runs a stage; a step goes through those that it needs in order. Exports are in `exchange` on return. The stage that
+  // ends in Logits may return before it has finished, and queues a result. Only a one-stage program may be given
+  // kLastPick.
   virtual void run(int stage, const Step& step, Exchange& exchange) = 0;
 
   // Waits for the oldest queued result. At most two are queued.

@@ -178,10 +178,14 @@ struct Logits {
 using Op = std::variant<Embed, KeepOutputs, Combine, Linear, Experts, Attention, ShortConvolution, DeltaRule, Logits>;
 
 // Operations that a device runs without a pause. Values from and for other devices pass through host memory.
+// A GPU keeps no value from one stage to the next.
 struct Stage {
   std::vector<int> imports;  // value ids
   std::vector<Op> ops;
   std::vector<int> exports;
+  // If not 0, a GPU keeps none of the stage's matrices, and streams them through a buffer of about this size whenever
+  // it runs. Such a stage has only Combine, Linear and Experts with rows for all tokens, and runs only prompts.
+  size_t stream_bytes = 0;
 };
 
 // One device's share of a model: a single stage if it has all of it. Ids mean the same on every device, so `values`

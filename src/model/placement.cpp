@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "model/streaming.h"
+
 namespace hearth {
 namespace {
 
@@ -11,45 +13,112 @@ Side side_by_layer(const Op& op, int layer, const ModelFacts& facts, const Place
   return facts.layers - std::max(layer, 0) < placement.gpu_layers ? kGpu : kHost;
 }
 
-// Where a value is written, and whether the other side has been given it.
-struct Origin {
-  Side side = kHost;
-  size_t stage = 0;
-  bool crossed = false;
+void add_once(std::vector<int>& ids, int id) {
+  if (std::ranges::count(ids, id) == 0) ids.push_back(id);
+}
+
+class Splitter {
+ public:
+  Splitter(const Program& whole, size_t stream_bytes)
+      : stream_bytes_(stream_bytes), writers_(whole.values.size()), exchanged_(whole.values.size()) {
+    for (Program& program : split_.programs) program = {whole.values, whole.caches, {}};
+  }
+
+  // With `least_tokens`, the leg is on the host and gets a twin.
+  void start_leg(Side side, int least_tokens) {
+    if (least_tokens == 0) {
+      split_.legs.push_back({side, add_stage(side)});
+      return;
+    }
+    add_stage(kHost);
+    split_.legs.push_back({kHost, add_stage(kHost), Leg::Twin{add_stage(kGpu), least_tokens}});
+    add_stage(kHost);
+    twin_of(split_.legs.back()).stream_bytes = stream_bytes_;
+  }
+
+  void add(const Op& op) {
+    const Leg& leg = split_.legs.back();
+    for (const Value input : inputs_of(op)) {
+      if (writers_[input.id] != current()) connect(input.id, leg);
+    }
+    for (const Value output : outputs_of(op)) writers_[output.id] = current();
+    stage_of(leg).ops.push_back(op);
+    if (leg.twin) twin_of(leg).ops.push_back(op);
+  }
+
+  SplitProgram finish() {
+    for (int id = 0; id < std::ssize(exchanged_); ++id) {
+      if (!exchanged_[id]) continue;
+      split_.legs[exchanged_[id]->first].first_exchanged.push_back(id);
+      split_.legs[exchanged_[id]->second].last_exchanged.push_back(id);
+    }
+    return std::move(split_);
+  }
+
+ private:
+  size_t current() const { return split_.legs.size() - 1; }
+  Stage& stage_of(const Leg& leg, int offset = 0) { return split_.programs[leg.side].stages[leg.stage + offset]; }
+  Stage& twin_of(const Leg& leg) { return split_.programs[kGpu].stages[leg.twin->stage]; }
+
+  int add_stage(Side side) {
+    std::vector<Stage>& stages = split_.programs[side].stages;
+    stages.emplace_back();
+    return static_cast<int>(stages.size()) - 1;
+  }
+
+  // Between two of the host's stages a value stays where it is, unless a twin runs in place of either.
+  void connect(int id, const Leg& reader) {
+    const Leg& writer = split_.legs[writers_[id]];
+    const bool stays = writer.side == kHost && reader.side == kHost;
+    if (stays && !writer.twin && !reader.twin) return;
+    exchanged_[id] = {writers_[id], current()};
+    if (writer.twin) add_once(twin_of(writer).exports, id);
+    if (reader.twin) add_once(twin_of(reader).imports, id);
+    if (stays) {
+      if (writer.twin) add_once(stage_of(writer, 1).imports, id);
+      if (reader.twin) add_once(stage_of(reader, -1).exports, id);
+    } else {
+      add_once(stage_of(writer).exports, id);
+      add_once(stage_of(reader).imports, id);
+    }
+  }
+
+  size_t stream_bytes_;
+  SplitProgram split_;
+  // By value, as legs.
+  std::vector<size_t> writers_;
+  std::vector<std::optional<std::pair<size_t, size_t>>> exchanged_;  // from and until
 };
 
 }  // namespace
 
-SplitProgram split_program(const Model& model, const Placement& placement) {
-  const Program& whole = model.program;
-  SplitProgram split;
-  for (Program& program : split.programs) program = {whole.values, whole.caches, {}};
-  std::vector<Origin> origins(whole.values.size());
-  std::vector<Side> cache_sides(whole.caches.size());
-
-  const std::vector<Op>& ops = whole.stages[0].ops;
+std::vector<Side> sides_of(const Model& model, const Placement& placement) {
+  const std::vector<Op>& ops = model.program.stages[0].ops;
+  std::vector<Side> sides, cache_sides(model.program.caches.size());
   for (size_t i = 0; i < ops.size(); ++i) {
-    Side side = side_by_layer(ops[i], model.op_layers[i], model.facts, placement);
+    Side& side = sides.emplace_back(side_by_layer(ops[i], model.op_layers[i], model.facts, placement));
     if (const auto* attention = std::get_if<Attention>(&ops[i])) {
       if (attention->k) cache_sides[attention->cache] = side;
       side = cache_sides[attention->cache];  // a layer that shares a cache attends where that cache is
     }
-    std::vector<Stage>& stages = split.programs[side].stages;
-    if (split.order.empty() || split.order.back() != side) {
-      split.order.push_back(side);
-      stages.emplace_back();
-    }
-    for (const Value input : inputs_of(ops[i])) {
-      Origin& origin = origins[input.id];
-      if (origin.side == side || origin.crossed) continue;
-      origin.crossed = true;
-      split.programs[origin.side].stages[origin.stage].exports.push_back(input.id);
-      stages.back().imports.push_back(input.id);
-    }
-    for (const Value output : outputs_of(ops[i])) origins[output.id] = {side, stages.size() - 1};
-    stages.back().ops.push_back(ops[i]);
   }
-  return split;
+  return sides;
+}
+
+SplitProgram split_program(const Model& model, const Placement& placement) {
+  const std::vector<Op>& ops = model.program.stages[0].ops;
+  const std::vector<Side> sides = sides_of(model, placement);
+  std::vector<std::optional<int>> cuts(ops.size() + 1);  // before an operation: the least tokens of a twin, or 0
+  for (const StreamedRun& run : streamed_runs(model, placement)) {
+    cuts[run.first_op] = run.least_tokens;
+    cuts[run.end_op] = 0;
+  }
+  Splitter splitter(model.program, placement.streaming.buffer_bytes);
+  for (size_t i = 0; i < ops.size(); ++i) {
+    if (i == 0 || sides[i] != sides[i - 1] || cuts[i]) splitter.start_leg(sides[i], cuts[i].value_or(0));
+    splitter.add(ops[i]);
+  }
+  return splitter.finish();
 }
 
 }  // namespace hearth

@@ -13,6 +13,7 @@ namespace {
 constexpr int kGpuStep = 2048;
 constexpr int kHostStep = 512;
 constexpr int kSmallestStep = 128;
+constexpr size_t kStreamBuffers[] = {size_t{64} << 20, size_t{16} << 20, size_t{4} << 20};
 constexpr int kLastResortContext = 4096;
 constexpr int kMostPositions = 1 << 26;  // keeps sums of them within an int
 constexpr int kMostSequences = 4096;
@@ -33,6 +34,12 @@ int largest(int low, int high, const std::function<bool(int)>& passes) {
 
 void check_range(std::string_view what, int value, int low, int high) {
   if (value < low || value > high) fail("{} is {}; it must be from {} to {}", what, value, low, high);
+}
+
+size_t bytes_of(const std::vector<StreamedRun>& runs) {
+  size_t bytes = 0;
+  for (const StreamedRun& run : runs) bytes += run.bytes;
+  return bytes;
 }
 
 struct Choice {
@@ -76,7 +83,13 @@ class Planner {
     }
     if (choice.placement.gpu_layers > 0) widen_step(choice, kGpuStep, margin);
     choice.context = std::max(choice.context, largest_context(choice, wanted_context_, margin));
-    return {choice.placement, capacity(choice), {measure(choice, kHost), measure(choice, kGpu)}};
+    if (settings_.stream && choice.placement.gpu_layers > 0) {
+      choice = with_streaming(choice, has_room(kGpu, choice, margin) ? margin : margin / 4);
+    }
+    return {choice.placement,
+            capacity(choice),
+            {measure(choice, kHost), measure(choice, kGpu)},
+            streamed_runs(model_, choice.placement)};
   }
 
  private:
@@ -147,6 +160,29 @@ class Planner {
     }
   }
 
+  // Streaming gets what layers and context have left, and what a narrower step frees.
+  Choice with_streaming(const Choice& plain, size_t margin) {
+    Choice best = plain;
+    double most_saved = 0;
+    for (int step = plain.step; step >= settings_.step_tokens.value_or(kSmallestStep); step /= 2) {
+      for (const bool experts : {true, false}) {
+        for (const size_t buffer : kStreamBuffers) {
+          Choice choice{plain.placement, plain.context, step};
+          const int tokens = std::min(capacity(choice).step_tokens, plain.context);
+          choice.placement.streaming = {buffer, tokens, experts};
+          const std::vector<StreamedRun> runs = streamed_runs(model_, choice.placement);
+          const double saved = seconds_saved(runs, tokens);
+          // The weights come from the file, whose pages need RAM beside the CPU's own copy.
+          if (saved <= most_saved || !has_room(kHost, choice, bytes_of(runs)) || !has_room(kGpu, choice, margin))
+            continue;
+          best = choice;
+          most_saved = saved;
+        }
+      }
+    }
+    return best;
+  }
+
   // `limit` itself, or a whole number of pages, or 0.
   int largest_context(Choice choice, int limit, size_t margin) {
     const auto context_of = [&](int pages) { return std::min(pages * kPageTokens, limit); };
@@ -196,6 +232,15 @@ std::string share_of(Side side, const Plan& plan, const ModelFacts& facts) {
   return share;
 }
 
+std::string streaming_of(const Plan& plan, const std::string& gpu) {
+  if (plan.streamed.empty()) return fmt::format("prompts do not stream the CPU's weights through {}", gpu);
+  const auto [soonest, latest] = std::ranges::minmax(plan.streamed, {}, &StreamedRun::least_tokens);
+  return fmt::format(
+      "prompts of {} tokens or more stream {} MiB of the CPU's weights through {}{}", latest.least_tokens,
+      mib(bytes_of(plan.streamed)), gpu,
+      soonest.least_tokens < latest.least_tokens ? fmt::format(", and a part from {} on", soonest.least_tokens) : "");
+}
+
 }  // namespace
 
 Plan make_plan(const Model& model, const LoadSettings& settings, const PerSide<Budget>& budgets) {
@@ -212,6 +257,9 @@ std::vector<std::string> describe(const Plan& plan, const ModelFacts& facts, con
     lines.push_back(fmt::format("{} ({}): {}; {} MiB of {} free ({} weights, {} cache, {} scratch)", device.name(),
                                 device.description(), share_of(side, plan, facts), mib(bytes.total()),
                                 budgets[side].bytes >> 20, mib(bytes.weights), mib(bytes.cache), mib(bytes.scratch)));
+  }
+  if (plan.footprints[kHost].weights != 0 && plan.footprints[kGpu].weights != 0) {
+    lines.push_back(streaming_of(plan, budgets[kGpu].device->name()));
   }
   return lines;
 }

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "device/device.h"
-#include "model/placement.h"
 #include "model/settings.h"
+#include "model/streaming.h"
 
 namespace hearth {
 
@@ -16,12 +16,13 @@ struct Plan {
   Placement placement;
   Capacity capacity;
   PerSide<Footprint> footprints;
+  std::vector<StreamedRun> streamed;
 };
 
 // Chooses what `settings` leaves open. If the rest does not fit, fails and names what would.
 Plan make_plan(const Model& model, const LoadSettings& settings, const PerSide<Budget>& budgets);
 
-// A line for the context, and one for each device in use.
+// A line for the context, one for each device in use, and one on streaming if both hold weights.
 std::vector<std::string> describe(const Plan& plan, const ModelFacts& facts, const PerSide<Budget>& budgets);
 
 }  // namespace hearth

@@ -26,6 +26,7 @@ struct LoadSettings {
   // Names such as "CUDA0". Unset: any GPU. Empty: the CPU alone.
   std::optional<std::vector<std::string>> devices;
   std::optional<int> main_gpu;  // an index into those devices; unset: the one with most free memory
+  bool stream = true;           // long prompts may send the CPU's weights through the GPU
 
   bool fit = true;
   size_t fit_margin = size_t{256} << 20;  // bytes left free on a device

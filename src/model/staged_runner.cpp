@@ -2,17 +2,23 @@
 
 #include <algorithm>
 #include <deque>
+#include <map>
 
 namespace hearth {
 namespace {
+
+bool takes_twin(const Leg& leg, const Span& span) {
+  return leg.twin && span.role == Role::prompt && std::ssize(span.tokens) >= leg.twin->least_tokens;
+}
 
 class StagedRunner final : public Runner {
  public:
   StagedRunner(SplitProgram split, const RunnerShape& shape, PerSide<std::unique_ptr<Device>> devices)
       : shape_(shape),
-        order_(std::move(split.order)),
+        legs_(std::move(split.legs)),
+        values_(split.programs[kHost].values),
         devices_(std::move(devices)),
-        exchange_(split.programs[kHost].values.size()),
+        exchange_(values_.size()),
         last_picks_(shape.capacity.sequences) {
     for (const Side side : {kGpu, kHost}) {
       Program& program = split.programs[side];
@@ -23,10 +29,12 @@ class StagedRunner final : public Runner {
   const RunnerShape& shape() const override { return shape_; }
 
   void submit(Step step) override {
-    if (order_.size() > 1) resolve_last_picks(step);
-    PerSide<int> next_stage{};
-    for (const Side side : order_) executables_[side]->run(next_stage[side]++, step, exchange_);
-    running_.push_back(std::move(step));
+    if (legs_.size() > 1) resolve_last_picks(step);
+    if (std::ranges::any_of(step.spans, [&](const Span& span) { return streams(span); })) {
+      run_apart(std::move(step));
+    } else {
+      start(std::move(step));
+    }
   }
 
   StepResult collect() override {
@@ -43,8 +51,53 @@ class StagedRunner final : public Runner {
   }
 
  private:
+  bool streams(const Span& span) const {
+    return std::ranges::any_of(legs_, [&](const Leg& leg) { return takes_twin(leg, span); });
+  }
+
+  // A span that streams must be alone in its step.
+  void start(Step step) {
+    for (const Leg& leg : legs_) {
+      for (const int id : leg.first_exchanged) {
+        std::vector<std::vector<float>>& spares = spares_[values_[id].width];
+        if (spares.empty()) continue;
+        exchange_[id] = std::move(spares.back());
+        spares.pop_back();
+      }
+      if (step.spans.size() == 1 && takes_twin(leg, step.spans[0])) {
+        executables_[kHost]->run(leg.stage - 1, step, exchange_);
+        executables_[kGpu]->run(leg.twin->stage, step, exchange_);
+        executables_[kHost]->run(leg.stage + 1, step, exchange_);
+      } else {
+        executables_[leg.side]->run(leg.stage, step, exchange_);
+      }
+      for (const int id : leg.last_exchanged) spares_[values_[id].width].push_back(std::move(exchange_[id]));
+    }
+    running_.push_back(std::move(step));
+  }
+
+  // Streaming rounds differently, which must not reach the other sequences of the step.
+  void run_apart(Step step) {
+    check_step(step, shape_.capacity);
+    StepResult results(step.spans.size());
+    const auto run_spans = [&](const std::vector<size_t>& indices) {
+      Step part;
+      for (const size_t index : indices) part.spans.push_back(std::move(step.spans[index]));
+      start(std::move(part));
+      finish_oldest();
+      for (size_t i = 0; i < indices.size(); ++i) results[indices[i]] = std::move(finished_.back()[i]);
+      finished_.pop_back();
+    };
+    std::vector<size_t> others;
+    for (size_t index = 0; index < step.spans.size(); ++index) {
+      streams(step.spans[index]) ? run_spans({index}) : others.push_back(index);
+    }
+    if (!others.empty()) run_spans(others);
+    finished_.push_back(std::move(results));
+  }
+
   void finish_oldest() {
-    const StepResult& result = finished_.emplace_back(executables_[order_.back()]->collect());
+    const StepResult& result = finished_.emplace_back(executables_[legs_.back().side]->collect());
     const std::vector<Span>& spans = running_.front().spans;
     for (size_t i = 0; i < spans.size(); ++i) {
       if (spans[i].sampling) last_picks_[spans[i].sequence] = result[i].picked;
@@ -63,10 +116,12 @@ class StagedRunner final : public Runner {
   }
 
   RunnerShape shape_;
-  std::vector<Side> order_;
+  std::vector<Leg> legs_;
+  std::vector<ValueShape> values_;
   PerSide<std::unique_ptr<Device>> devices_;  // outlive their executables
   PerSide<std::unique_ptr<Executable>> executables_;
   Exchange exchange_;
+  std::map<int, std::vector<std::vector<float>>> spares_;  // by width, so that all layers use the same few buffers
   std::deque<Step> running_;
   std::deque<StepResult> finished_;
   std::vector<Token> last_picks_;  // by sequence
@@ -83,7 +138,7 @@ std::unique_ptr<Runner> make_staged_runner(const Model& model, const Placement& 
                           .recurrent = model.facts.recurrent,
                           .prompt_alignment = on_gpu ? kPageTokens : 1,
                           .roles_agree = !on_gpu,
-                          .asynchronous = on_gpu && split.order.size() == 1,
+                          .asynchronous = on_gpu && split.legs.size() == 1,
                           .capacity = capacity};
   return std::make_unique<StagedRunner>(std::move(split), shape, std::move(devices));
 }

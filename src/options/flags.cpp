@@ -111,6 +111,9 @@ constexpr Flag kFlags[] = {
    [](O& o, V v) { o.load.cpu_moe_layers = to_bool(v) ? kAllLayers : 0; }},
   {"-ncmoe --n-cpu-moe", "N", "LLAMA_ARG_N_CPU_MOE", kLoading, "Keep the experts of the first N layers on the CPU",
    [](O& o, V v) { o.load.cpu_moe_layers = to_int(v, 0); }, {}, kSweeps},
+  {"-nopo --no-op-offload !--op-offload", "[on|off]", "", kLoading,
+   "Do not stream the CPU's weights through the GPU for long prompts",
+   [](O& o, V v) { o.load.stream = !to_bool(v); }},
   {"-dev --device", "CUDA0,...|none", "LLAMA_ARG_DEVICE", kLoading, "The GPUs to choose from (default: all)",
    [](O& o, V v) {
      o.load.devices = split_list(v == "none" ? "" : v, ",/");

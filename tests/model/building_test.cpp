@@ -93,9 +93,30 @@ TEST(Building, RunsSharedLayersAndTheHeadOnlyWhereLogitsAreWanted) {
   EXPECT_EQ(std::get<Linear>(ops[ops.size() - 2]).products[0].main.weight.name, std::get<Embed>(ops[0]).table.name);
 }
 
+std::vector<Side> sides_of_legs(const SplitProgram& split) {
+  std::vector<Side> sides;
+  for (const Leg& leg : split.legs) sides.push_back(leg.side);
+  return sides;
+}
+
+TEST(Splitting, StreamingAddsNoCopyToAStepThatDoesNotStream) {
+  const Model model = build_model(tiny("qwen35moe"));
+  const auto copies = [&](const Streaming& streaming, int twins) {
+    const SplitProgram split = split_program(model, {.gpu_layers = 1, .streaming = streaming});
+    EXPECT_EQ(std::ranges::count_if(split.legs, [](const Leg& leg) { return leg.twin.has_value(); }), twins);
+    size_t count = 0;
+    for (const Leg& leg : split.legs) {
+      const Stage& stage = split.programs[leg.side].stages[leg.stage];
+      count += stage.imports.size() + stage.exports.size();
+    }
+    return count;
+  };
+  EXPECT_EQ(copies({1 << 20, 2048}, 4), copies({}, 0));
+}
+
 TEST(Splitting, MovesOnlyTheExpertsOfTheFirstLayers) {
   const SplitProgram split = split_program(build_model(tiny("qwen35moe")), {3, 1, true});
-  EXPECT_THAT(split.order, testing::ElementsAre(kGpu, kHost, kGpu));
+  EXPECT_THAT(sides_of_legs(split), testing::ElementsAre(kGpu, kHost, kGpu));
   const Stage& stage = split.programs[kHost].stages[0];
   ASSERT_EQ(stage.ops.size(), 1);
   EXPECT_EQ(std::get<Experts>(stage.ops[0]).down.weight.name, "blk.0.ffn_down_exps.weight");
@@ -105,7 +126,7 @@ TEST(Splitting, MovesOnlyTheExpertsOfTheFirstLayers) {
 
 TEST(Splitting, CountsTheHeadAsALayer) {
   const SplitProgram split = split_program(build_model(tiny("llama")), {2});
-  EXPECT_THAT(split.order, testing::ElementsAre(kHost, kGpu));
+  EXPECT_THAT(sides_of_legs(split), testing::ElementsAre(kHost, kGpu));
   EXPECT_EQ(std::get<Linear>(split.programs[kGpu].stages[0].ops[0]).products[0].main.weight.name,
             "blk.1.attn_q.weight");
 }

@@ -65,7 +65,7 @@ TEST_F(Planning, ASmallCardGetsNearlyAsManyLayersAsTrialAndErrorFinds) {
   }
   EXPECT_THAT(lines_,
               testing::ElementsAre(HasSubstr("context 16384"), AllOf(HasSubstr("CUDA0"), HasSubstr("18 of 41 layers")),
-                                   HasSubstr("23 of 41 layers")));
+                                   HasSubstr("23 of 41 layers"), HasSubstr("prompts of 64 tokens or more stream")));
 }
 
 TEST_F(Planning, ARefusalNamesTheLargestLayerCountAndContextThatStart) {
@@ -123,6 +123,38 @@ TEST_F(Planning, ExpertsAreTheFirstToLeaveTheCard) {
   EXPECT_THAT(chosen.cpu_moe_layers, AllOf(testing::Gt(15), testing::Lt(30)));
   EXPECT_THAT(lines_[1], HasSubstr("41 of 41 layers without the experts of"));
   EXPECT_EQ(plan("Qwen3.6-35B-A3B:UD-Q4_K_M", 80000, {.cpu_moe_layers = kAllLayers}).placement.cpu_moe_layers, 40);
+}
+
+TEST_F(Planning, StreamingNeverCostsALayerOrContext) {
+  int streaming = 0;
+  for (const char* name : {"granite-4.1-8b", "gpt-oss-20b"}) {
+    for (const size_t gpu_mib : {3700, 4444, 5555}) {
+      for (const std::optional<int> context : {std::optional<int>(), {4096}}) {
+        const Plan with = plan(name, gpu_mib, {.context = context});
+        const Plan without = plan(name, gpu_mib, {.context = context, .stream = false});
+        EXPECT_THAT(lines_.back(), HasSubstr("do not stream"));
+        EXPECT_EQ(with.placement.gpu_layers, without.placement.gpu_layers);
+        EXPECT_EQ(with.placement.cpu_moe_layers, without.placement.cpu_moe_layers);
+        EXPECT_EQ(with.capacity.context, without.capacity.context);
+        EXPECT_LE(with.footprints[kGpu].total(), (gpu_mib - 256) * kMiB);
+        streaming += with.streamed.empty() ? 0 : 1;
+      }
+    }
+  }
+  EXPECT_GT(streaming, 6);
+}
+
+TEST_F(Planning, ExpertsStreamOnlyForLongerPromptsThanDenseLayers) {
+  const Plan chosen = plan("Qwen3.6-35B-A3B", 12000, {.context = 4096, .gpu_layers = 30, .cpu_moe_layers = kAllLayers});
+  const auto [dense, experts] = std::ranges::minmax(chosen.streamed, {}, &StreamedRun::least_tokens);
+  EXPECT_EQ(dense.least_tokens, 64);
+  EXPECT_THAT(experts.least_tokens, AllOf(testing::Gt(512), testing::Lt(2048)));
+}
+
+TEST_F(Planning, WeightsThatRamCannotCacheAreNotStreamed) {
+  const LoadSettings settings{.context = 4096, .gpu_layers = 1};
+  EXPECT_FALSE(plan("granite-4.1-8b", 3700, settings, 12000).streamed.empty());
+  EXPECT_TRUE(plan("granite-4.1-8b", 3700, settings, 7000).streamed.empty());
 }
 
 TEST_F(Planning, OnTheCpuALongerContextNeverPushesWeightsOutOfRam) {

@@ -79,6 +79,21 @@ TEST_P(EveryFamily, AnyPlacementGivesTheSameLogits) {
   }
 }
 
+// Of the two prompts, the first streams only dense products, and the second the experts too.
+TEST_P(EveryFamily, StreamingHandsOverEveryValue) {
+  const std::vector<float> expected = all_logits(*on_cpu(), tokens_, kContext);
+  const int layers = model_.facts.layers;
+  for (const auto& [gpu_layers, cpu_moe_layers] : {std::pair{1, 0}, {layers, layers}, {layers + 1, layers}}) {
+    const auto runner = placed({gpu_layers, cpu_moe_layers, false, {1 << 20, kContext}});
+    runner->submit({{span_of(*runner, 0, 0, part(0, 64)), span_of(*runner, 1, 0, part(0, 3))}});
+    runner->submit({{span_of(*runner, 0, 64, part(64, 66)), span_of(*runner, 1, 3, part(3, kContext))}});
+    const StepResult first = runner->collect(), second = runner->collect();
+    EXPECT_TRUE(first[0].logits == rows(expected, 0, 64) && first[1].logits == rows(expected, 0, 3)) << gpu_layers;
+    EXPECT_TRUE(second[0].logits == rows(expected, 64, 66) && second[1].logits == rows(expected, 3, kContext))
+        << gpu_layers;
+  }
+}
+
 TEST_P(EveryFamily, ACopiedStateGoesOnLikeTheOriginal) {
   const std::vector<Token> other = some_tokens(9, 600, 3);
   std::unique_ptr<Runner> runners[] = {placed({2}), run_on(make_reference_device(), model_, kContext)};

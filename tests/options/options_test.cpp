@@ -66,6 +66,8 @@ TEST(Options, ReadsPlacement) {
 
   EXPECT_FALSE(parse(kRun, "-ngl 3 -ngl auto").load.gpu_layers);
   EXPECT_TRUE(parse(kRun, "--device none").load.devices->empty());
+  EXPECT_FALSE(parse(kRun, "--no-op-offload").load.stream);
+  EXPECT_TRUE(parse(kRun, "-nopo 0").load.stream);
   EXPECT_EQ(parse(kRun, "--cpu-moe").load.cpu_moe_layers, kAllLayers);
   EXPECT_EQ(parse(kRun, "-b 128 -ub 512").load.step_tokens, 128);
   EXPECT_FALSE(parse(kRun, "-b 4096").load.step_tokens);

@@ -32,6 +32,11 @@ void CudaExecutable::run(int stage, const Step& step, Exchange& exchange) {
     exchange[id].resize(static_cast<size_t>(shape.rows == Rows::all ? rows : outputs) * shape.width);
   }
 
+  if (ops.stream_bytes != 0) {
+    for (Piece piece : spans) run_pass({stage, PassKind::prompt, piece.count}, {&piece, 1}, exchange, queued);
+    return;
+  }
+
   std::vector<Piece> generated;
   int room = kNarrowRows;
   const auto run_generated = [&] {
@@ -73,7 +78,7 @@ void CudaExecutable::run_pass(Pass pass, std::span<const Piece> pieces, Exchange
     gpu_->wait(table_in_use_[1 - pass.table]);
     transfer(pass, pieces, exchange, true);
   }
-  queue_launches(pass);
+  stage.stream_bytes != 0 ? queue_streamed(pass) : queue_launches(pass);
   table_in_use_[pass.table] = gpu_->mark();
   if (!stage.exports.empty()) {
     gpu_->wait(table_in_use_[pass.table]);
@@ -81,6 +86,15 @@ void CudaExecutable::run_pass(Pass pass, std::span<const Piece> pieces, Exchange
   }
   if (pass.kind != PassKind::prompt && std::holds_alternative<Logits>(stage.ops.back()))
     return_logits(pieces, queued.result);
+}
+
+void CudaExecutable::queue_streamed(const Pass& pass) {
+  const PassPlan plan = plan_pass(workspace_, pass);
+  auto slice = plan.slices.begin();
+  for (const Launch& launch : plan.launches) {
+    if (launch.weight_bytes != 0) workspace_.stream.fill(*gpu_, *slice++);
+    gpu_->launch(launch);
+  }
 }
 
 void CudaExecutable::queue_launches(const Pass& pass) {

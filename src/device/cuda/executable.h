@@ -38,6 +38,7 @@ class CudaExecutable final : public Executable {
   };
 
   void run_pass(Pass pass, std::span<const Piece> pieces, Exchange& exchange, Queued& queued);
+  void queue_streamed(const Pass& pass);
   void queue_launches(const Pass& pass);
   std::vector<Launch> launches_of(const Pass& pass);
   void transfer(const Pass& pass, std::span<const Piece> pieces, Exchange& exchange, bool inward);

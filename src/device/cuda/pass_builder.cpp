@@ -56,6 +56,13 @@ View PassBuilder::view_in_prompt(Value value) const {
                  value.offset);
 }
 
+MatrixArgs PassBuilder::matrix(const Tensor& main, const Tensor& up) {
+  if (stream_bytes() == 0) return workspace.weights.matrix(main, up);
+  MatrixArgs& args = plan_.slices.emplace_back(workspace.stream.place(main, up)).args;
+  args.grid = workspace.weights.grid(main.type);
+  return args;
+}
+
 void PassBuilder::end_moment(const std::vector<Value>& written) {
   ++moment_;
   just_written_.clear();

@@ -34,6 +34,10 @@ class PassBuilder {
   // Where the prompt pass left the rows of this tail.
   View view_in_prompt(Value value) const;
 
+  size_t stream_bytes() const { return workspace.program.stages[pass.stage].stream_bytes; }
+  // In a streamed stage, these must be the only weights of the next launch that reads any.
+  MatrixArgs matrix(const Tensor& main, const Tensor& up);
+
   NormArgs norm(const Norm& norm) {
     return {workspace.weights.floats(norm.weight), norm.epsilon, static_cast<bool>(norm), 0};
   }

@@ -6,7 +6,8 @@ namespace hearth::cuda {
 
 struct PassPlan {
   std::vector<Launch> launches;
-  std::vector<Lifetime> buffers;  // the program's values, then temporaries
+  std::vector<Lifetime> buffers;    // the program's values, then temporaries
+  std::vector<TiledMatrix> slices;  // in a streamed stage: one for each launch that reads weights
 };
 
 // Turns a stage's operations into kernels.

@@ -150,12 +150,13 @@ bool ProductPlanner::can_fuse(Value value) const {
 
 void ProductPlanner::add_product(Input input, const Affine& main, const Affine* up, Activation activation,
                                  Value partner, Value out, Routing routing) {
+  if (builder_.stream_bytes() != 0 && !slicing_) return add_slices(input, main, up, activation, partner, out, routing);
   const bool needs_combine = combine_ != nullptr && partner && builder_.resolve(partner).id == combine_->out.id;
   if (combine_ != nullptr && !combine_claimed_ && (needs_combine || !can_fuse(input.value))) flush();
   if (group_.size() == kMaxProducts || in_group(partner) || (in_group(input.value) && !can_fuse(input.value))) flush();
 
   WeightStore& weights = builder_.workspace.weights;
-  const ProductArgs product{.matrix = weights.matrix(main.weight, up != nullptr ? up->weight : Tensor{}),
+  const ProductArgs product{.matrix = builder_.matrix(main.weight, up != nullptr ? up->weight : Tensor{}),
                             .bias = weights.floats(main.bias),
                             .up_bias = up != nullptr ? weights.floats(up->bias) : nullptr,
                             .outputs = out.width,

@@ -35,6 +35,8 @@ class ProductPlanner {
                  Routing routing);
   void add_product(Input input, const Affine& main, const Affine* up, Activation activation, Value partner, Value out,
                    Routing routing);
+  void add_slices(Input input, const Affine& main, const Affine* up, Activation activation, Value partner, Value out,
+                  Routing routing);
   bool in_group(Value value) const;
   bool can_fuse(Value value) const;
   RowArgs combine_args();
@@ -52,6 +54,7 @@ class ProductPlanner {
   std::vector<Value> written_;  // by the group
   const Combine* combine_ = nullptr;
   bool combine_claimed_ = false;  // by the group
+  bool slicing_ = false;
   const Experts* experts_ = nullptr;
   int choices_ = 0, pairs_ = 0, batches_ = 0;  // the buffers of GroupArgs
 };

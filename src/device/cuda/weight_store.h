@@ -1,7 +1,7 @@
 #pragma once
 
-#include "device/cuda/kernels/arguments.h"
 #include "device/cuda/region.h"
+#include "device/cuda/uploader.h"
 
 namespace hearth::cuda {
 
@@ -12,6 +12,8 @@ class WeightStore {
   MatrixArgs matrix(const Tensor& main, const Tensor& up = {});
   // Null if empty. The vector must stay where it is.
   const float* floats(const std::vector<float>& values);
+  // The lattice of a grid format, or null.
+  const uint8_t* grid(WeightType type);
 
   size_t bytes() const { return region_.bytes(); }
   // Taken on the card while uploading, and freed afterwards.
@@ -19,22 +21,10 @@ class WeightStore {
   void upload(Gpu& gpu);
 
  private:
-  struct Matrix {
-    Tensor main, up;
-  };
-  // Whole tiles that are uploaded together.
-  struct Strip {
-    const Matrix* matrix;
-    MatrixArgs args;
-    int64_t first_row, rows;
-    int64_t first_tile;
-  };
-
   const uint8_t* constant(const void* data, size_t bytes);
-  std::vector<Strip> list_strips();
 
   Region region_;
-  std::vector<Matrix> matrices_;
+  std::vector<TiledMatrix> matrices_;
   std::vector<std::span<const uint8_t>> constants_;
 };
 

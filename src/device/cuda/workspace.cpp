@@ -37,6 +37,7 @@ Workspace::Workspace(const Program& program, const Capacity& capacity, GpuInfo g
   }
   for (int stage = 0; stage < std::ssize(program.stages); ++stage) {
     for (const PassKind kind : {PassKind::generated, PassKind::prompt, PassKind::tail}) {
+      if (program.stages[stage].stream_bytes != 0 && kind != PassKind::prompt) continue;
       for (const int rows : {1, 2}) {
         const Pass pass{stage, kind, rows, rows - 1};
         if (layouts_.contains(key_of(pass))) continue;
@@ -53,7 +54,8 @@ Workspace::Workspace(const Program& program, const Capacity& capacity, GpuInfo g
 void Workspace::choose_storage() {
   is_half.resize(program.values.size());
   std::vector<bool> needs_floats(program.values.size());
-  for (const Stage& stage : program.stages) {
+  for (const Stage& stage : program.stages | std::views::reverse) {
+    for (const int id : stage.exports) needs_floats[id] = true;
     for (const Op& op : stage.ops | std::views::reverse) {
       for (const Value out : outputs_of(op)) is_half[out.id] = !needs_floats[out.id] && may_write_halves(op, out);
       const std::vector<Value> inputs = inputs_of(op);
@@ -65,21 +67,25 @@ void Workspace::choose_storage() {
         if (i > 0 || !takes_halves || inputs[i].offset % 32 != 0) needs_floats[inputs[i].id] = true;
       }
     }
+    for (const int id : stage.imports) is_half[id] = !needs_floats[id];  // converted on its way in
+  }
+  for (const Stage& stage : program.stages) {
     for (const Op& op : stage.ops) {
       if (const auto* keep = std::get_if<KeepOutputs>(&op)) is_half[keep->out.id] = is_half[keep->in.id];
     }
-    for (const int id : stage.imports) is_half[id] = false;
   }
 }
 
 Footprint Workspace::footprint() const {
-  return {.weights = in_pages(weights.bytes()),
-          .cache = in_pages(cache.bytes()) + in_pages(state.bytes() * capacity.sequences),
-          .scratch = in_pages(std::max(scratch.bytes(), weights.staging_bytes())) + kGraphBytes};
+  return {
+      .weights = in_pages(weights.bytes()),
+      .cache = in_pages(cache.bytes()) + in_pages(state.bytes() * capacity.sequences),
+      .scratch = in_pages(std::max(scratch.bytes(), weights.staging_bytes())) + in_pages(stream.bytes()) + kGraphBytes};
 }
 
 void Workspace::allocate(Gpu& card) {
   weights.upload(card);
+  stream.allocate(card);
   if (cache.bytes() > 0) cache.back_with(card.allocate(cache.bytes()));
   if (state.bytes() > 0) state.back_with(card.allocate(state.bytes() * capacity.sequences));
   scratch.back_with(card.allocate(scratch.bytes()));

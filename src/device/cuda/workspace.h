@@ -6,6 +6,7 @@
 #include "device/cuda/pass.h"
 #include "device/cuda/tuning.h"
 #include "device/cuda/weight_store.h"
+#include "device/cuda/weight_stream.h"
 
 namespace hearth::cuda {
 
@@ -43,6 +44,7 @@ class Workspace {
   std::vector<bool> is_half;  // by value: only matrix products read it, as it is
 
   WeightStore weights;
+  WeightStream stream;
   Region cache;
   Region state;  // of sequence 0; the others follow
   Region scratch;
