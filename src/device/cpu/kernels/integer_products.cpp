@@ -34,13 +34,14 @@ HWY_INLINE Words read_quad(const uint8_t* words, int quad) {
   return bytes;
 }
 
-// In each word, bytes `low` and `high` of the quad as signed 16-bit numbers.
-HWY_INLINE Words spread(Words quad, int low, int high) {
-  const int pattern = low * 0x0101 + high * 0x01010000;
-  const Words places =
-      hn::Dup128VecFromValues(di32, pattern, pattern + 0x04040404, pattern + 0x08080808, pattern + 0x0C0C0C0C);
-  const auto bytes = hn::TableLookupBytes(hn::BitCast(du8, quad), hn::BitCast(du8, places));
-  return hn::BitCast(di32, hn::ShiftRight<8>(hn::BitCast(di16, bytes)));
+// In each word, bytes `low` and `high` of the quad as 16-bit numbers.
+template <bool Signed>
+HWY_INLINE Words spread(Words quad, uint32_t low, uint32_t high) {
+  const uint32_t pattern = (low | high << 16) * (Signed ? 0x0101 : 1) + (Signed ? 0 : 0x80008000);
+  const auto places = hn::Dup128VecFromValues(hn::RebindToUnsigned<decltype(di32)>(), pattern, pattern + 0x04040404,
+                                              pattern + 0x08080808, pattern + 0x0C0C0C0C);
+  const auto shorts = hn::BitCast(di16, hn::TableLookupBytesOr0(hn::BitCast(du8, quad), hn::BitCast(du8, places)));
+  return hn::BitCast(di32, Signed ? hn::ShiftRight<8>(shorts) : shorts);
 }
 
 // A block of a band as it is kept.
@@ -78,10 +79,10 @@ struct Packed {
       HEARTH_UNROLL
       for (int i = 0; i < 4; ++i) {
         if (4 * q < A.groups) {
-          out[4 * q + i] =
-              A.dot == Dot::pairs ? spread(quad, i, i) : hn::ShiftRight<24>(hn::ShiftLeftSame(quad, 24 - 8 * i));
+          out[4 * q + i] = A.dot == Dot::pairs ? spread<P.signed_groups>(quad, i, i)
+                                               : hn::ShiftRight<24>(hn::ShiftLeftSame(quad, 24 - 8 * i));
         } else if (i < 2) {
-          out[A.groups / 2 + 2 * q + i] = spread(quad, 2 * i, 2 * i + 1);
+          out[A.groups / 2 + 2 * q + i] = spread<false>(quad, 2 * i, 2 * i + 1);
         }
       }
     }

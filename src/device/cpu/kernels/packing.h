@@ -19,6 +19,7 @@ struct Packing {
   bool offsets = false;
   ScaleType scale_type = ScaleType::f16;
   int group_bits = 0;  // of a group scale or offset; 0: the block has none
+  bool signed_groups = false;
   int group_bias = 0;
   int bits = 0;  // of a code
   bool lookup = false;
@@ -75,7 +76,8 @@ constexpr Packing packing_of() {
       const int entries = packing.groups() * (packing.offsets ? 2 : 1);
       const int stored_bits = (head_bytes - packing.groups_at()) * 8;
       packing.group_bits = stored_bits % 32 == 0 ? stored_bits / entries : 8;
-      if (!packing.offsets && packing.group_bits < 8) packing.group_bias = 1 << (packing.group_bits - 1);
+      packing.signed_groups = !packing.offsets;
+      if (packing.signed_groups && packing.group_bits < 8) packing.group_bias = 1 << (packing.group_bits - 1);
     }
   }
   if (packing.lookup) {
