@@ -64,7 +64,9 @@ HWY_INLINE Words dot_shorts(Words a, Words b) {
 
 template <Dot Kind>
 HWY_INLINE Words accumulate(Words sum, Words codes, Words x) {
-  if constexpr (Kind == Dot::shorts) {
+  if constexpr (Kind == Dot::shorts && HWY_TARGET == HWY_AVX3_DL) {
+    return hn::SatWidenMulPairwiseAccumulate(di32, hn::BitCast(di16, codes), hn::BitCast(di16, x), sum);  // vpdpwssds
+  } else if constexpr (Kind == Dot::shorts) {
     return pinned(hn::Add(sum, dot_shorts(codes, x)));
   } else if constexpr (Kind == Dot::pairs) {
     const auto pairs = hn::SatWidenMulPairwiseAdd(di16, hn::BitCast(du8, codes), hn::BitCast(di8, x));
