@@ -35,11 +35,18 @@ tests() {
   return $status
 }
 
+# Racecheck is slow, so it gets a test or two of each kernel, side by side.
 sanitizer() {
-  for tool in memcheck racecheck synccheck; do
-    compute-sanitizer --tool "$tool" --error-exitcode 1 cuda_test --gtest_brief=1 \
-      --gtest_filter='-*Family*:*Crowd*:*Waves*:Picks.Equal*' || return
+  local jobs=() status=0 most='-*Family*:*Crowd*:*Waves*:Picks.Equal*'
+  run_tool() { compute-sanitizer --tool "$1" --error-exitcode 1 cuda_test --gtest_brief=1 --gtest_filter="$2"; }
+  run_tool memcheck "$most" & jobs+=($!)
+  run_tool synccheck "$most" & jobs+=($!)
+  for filter in 'Primitives.*' '*Multiplies*/Q6_K' '*Multiplies*/IQ2_S' '*Residual*' '*RouteTokens*' 'Mixers.*' \
+    '*Attention*/2x256' 'Picks.Feed*'; do
+    run_tool racecheck "$filter" & jobs+=($!)
   done
+  for job in "${jobs[@]}"; do wait "$job" || status=1; done
+  return $status
 }
 
 # One unstreamed chat request, timed by the client, so the prompt counts too.

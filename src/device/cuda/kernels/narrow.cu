@@ -218,6 +218,7 @@ struct Narrow {
       prepare_signal(signal_of(own_turn()));
       hand_over_shared_memory();
     }
+    sync_warp();
     for (int i = 16 * thread_index(); i < work.grid_bytes; i += 16 * kRowThreads) {
       copy_async(shared_memory() + partials_end(Rows) + i, static_cast<const uint8_t*>(product.matrix.grid) + i);
     }

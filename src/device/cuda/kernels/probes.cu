@@ -17,6 +17,7 @@ struct ShowPrimitives {
     if (has_bulk_copies()) {
       prepare_signal(signal);
       hand_over_shared_memory();
+      sync_warp();
       copy_bulk(&rows[32 + lane_index()], own.a, 16, signal);
       sync_warp();
       for (int lane = 0; lane < 32; ++lane) wait_for_signal(shared_at<uint64_t>(1024) + lane);
@@ -61,7 +62,7 @@ struct Read {
 
 void add_probe_kernels(KernelTable& table) {
   table[{"primitives", 0}] = kernel_of<ShowPrimitives, PrimitivesArgs, 32>();
-  table[{"read", 0}] = kernel_of<Read, ReadArgs, 512, 4>();
+  table[{"read", 0}] = kernel_of<Read, ReadArgs, 512, 2>();
 }
 
 }  // namespace hearth::cuda
