@@ -1,5 +1,7 @@
 #include "device/device.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 
 namespace hearth {
@@ -21,6 +23,38 @@ void check_step(const Step& step, const Capacity& capacity) {
     fail("a step has {} tokens and {} outputs, but there is room for {} and {}", tokens, outputs, capacity.step_tokens,
          capacity.step_outputs);
   }
+}
+
+size_t Executable::bytes_of(Unit unit) const {
+  size_t bytes = 0;
+  for (const Extent& extent : extents(unit)) bytes += extent.bytes;
+  return bytes;
+}
+
+void Executable::copy(Unit unit, int from, int to) {
+  if (from == to) return;
+  for (const auto& [first, bytes, stride] : extents(unit))
+    move_bytes(first + to * stride, first + from * stride, bytes);
+}
+
+void Executable::save(Unit unit, int index, std::span<uint8_t> bytes) {
+  for (const Extent& extent : extents(unit)) {
+    move_bytes(bytes.data(), extent.first + index * extent.stride, extent.bytes);
+    bytes = bytes.subspan(extent.bytes);
+  }
+  finish_moves();
+}
+
+void Executable::restore(Unit unit, int index, std::span<const uint8_t> bytes) {
+  for (const Extent& extent : extents(unit)) {
+    move_bytes(extent.first + index * extent.stride, bytes.data(), extent.bytes);
+    bytes = bytes.subspan(extent.bytes);
+  }
+  finish_moves();
+}
+
+void Executable::move_bytes(void* to, const void* from, size_t bytes) {
+  std::copy_n(static_cast<const uint8_t*>(from), bytes, static_cast<uint8_t*>(to));
 }
 
 }  // namespace hearth

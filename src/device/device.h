@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
 
 #include "device/program.h"
@@ -16,6 +17,8 @@ struct Capacity {
   int context = 4096;    // positions in one sequence
   int pages = 64;
   int window_pages = 0;
+  int running = 1;  // sequences 0 to running - 1 take steps; the others only hold copies of state
+  int guesses = 0;  // in one span
 };
 
 // Fails if the step asks for more.
@@ -32,6 +35,11 @@ struct Footprint {
 // Values on their way between devices, by id: [rows][width].
 using Exchange = std::vector<std::vector<float>>;
 
+// What the engine hands out and moves: a page of either pool, across all layers, or one sequence's recurrent state.
+enum class Unit : uint8_t { page, window_page, state };
+
+inline Unit unit_of(const KvCache& cache) { return cache.window != 0 ? Unit::window_page : Unit::page; }
+
 // A program with its weights, cache and scratch on a device. One thread uses it at a time.
 class Executable {
  public:
@@ -45,8 +53,28 @@ class Executable {
   // Waits for the oldest queued result. At most two are queued.
   virtual StepResult collect() = 0;
 
-  // Copies recurrent state and convolution history, in order with the steps.
-  virtual void copy_state(int from_sequence, int to_sequence) = 0;
+  // After a span with guesses has been collected: leaves the state as if the span had ended after that many of them.
+  virtual void commit(int /*sequence*/, int /*kept_guesses*/) {}
+
+  // These happen in order with the steps. Saved bytes suit only the same model, placement and kind of device.
+  size_t bytes_of(Unit unit) const;
+  void copy(Unit unit, int from, int to);
+  void save(Unit unit, int index, std::span<uint8_t> bytes);
+  void restore(Unit unit, int index, std::span<const uint8_t> bytes);
+
+ protected:
+  // Unit i has `bytes` at first + i * stride, in the device's memory.
+  struct Extent {
+    uint8_t* first = nullptr;
+    size_t bytes = 0;
+    size_t stride = 0;
+  };
+
+  virtual std::vector<Extent> extents(Unit unit) const = 0;
+
+  // Between any two of the host's and the device's memory. May only queue the copy.
+  virtual void move_bytes(void* to, const void* from, size_t bytes);
+  virtual void finish_moves() {}
 };
 
 class Device {

@@ -15,7 +15,11 @@ constexpr int kPageTokens = 64;
 constexpr Token kLastPick = -1;
 
 // A GPU chooses its kernels by role, never by batch size.
-enum class Role : uint8_t { prompt, generated };
+//
+// A draft span runs the drafter in place of the model, on one token, and picks a guess at the next. The first of a
+// round holds the sequence's newest token, which the model has not seen; each later one holds the guess before it. It
+// changes nothing that the model reads. A step has only draft spans or none.
+enum class Role : uint8_t { prompt, generated, draft };
 
 struct LogitBias {
   Token token = 0;
@@ -32,8 +36,9 @@ struct Sampling {
   float repeat_penalty = 1;
   float presence_penalty = 0;
   float frequency_penalty = 0;
-  // The penalties' window, oldest first. It ends with the span's last token, which may be kLastPick.
+  // The penalties' window, oldest first. It ends with the span's last token that is no guess, which may be kLastPick.
   std::vector<Token> recent;
+  int recent_limit = 0;           // as guesses join `recent`, only this many of the newest tokens count
   std::vector<LogitBias> biases;  // at most one for each token
 };
 
@@ -48,7 +53,11 @@ struct Span {
   std::vector<int32_t> pages, window_pages;
   int outputs = 0;  // how many of the last tokens get logits
   bool return_logits = false;
-  std::optional<Sampling> sampling;  // picks a token from the last output
+  std::optional<Sampling> sampling;  // picks a token from the last output, or with guesses from every output
+  // How many of the last tokens of a generated span are guesses. It then has one token before them, and outputs for
+  // all. The sequence must be committed before its next span.
+  int guesses = 0;
+  int draft_depth = 0;  // of a draft span: how many came before it in this round
 };
 
 struct Step {
@@ -57,6 +66,7 @@ struct Step {
 
 struct SpanResult {
   Token picked = kLastPick;   // set if the span has `sampling`
+  std::vector<Token> picks;   // in its place, one for each output, if the span has guesses too
   std::vector<float> logits;  // [outputs][vocabulary], before biases and penalties, if the span has `return_logits`
 };
 

@@ -67,7 +67,7 @@ class Engine::Scheduler {
   std::jthread thread_;                    // last, so that it ends before what it uses
 };
 
-Engine::Engine(std::unique_ptr<Runner> runner, const SamplingSettings& defaults) {
+Engine::Engine(std::unique_ptr<Runner> runner, const SamplingSettings& defaults, const EngineSettings& /*settings*/) {
   check_sampling(defaults);
   scheduler_ = std::make_unique<Scheduler>(std::move(runner), defaults);
 }

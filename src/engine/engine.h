@@ -1,15 +1,21 @@
 #pragma once
 
 #include <chrono>
+#include <filesystem>
 #include <memory>
 #include <optional>
+#include <string_view>
 #include <vector>
 
 #include "base/error.h"
+#include "engine/engine_settings.h"
 #include "engine/sampling_settings.h"
 #include "model/runner.h"
+#include "text/constraint.h"
 
 namespace hearth {
+
+enum class Pooling : uint8_t { none, mean, first, last };
 
 struct TokenRequest {
   std::vector<Token> prompt;       // at least one token
@@ -23,6 +29,10 @@ struct TokenRequest {
   // Lengths of prefixes that later prompts are likely to share, such as the ends of the system message and of the last
   // message. A model that cannot rewind keeps its state there. If empty, it does so just short of the prompt's end.
   std::vector<int> checkpoints;
+  std::shared_ptr<Constraint> constraint;  // the engine's thread alone calls it
+  std::optional<int> most_guesses;         // in a round of drafting; 0: none
+  int slot = -1;                           // the request waits for this one; -1: any
+  Pooling pooling = Pooling::last;         // where the model gives embeddings
 };
 
 struct TokenLogprob {
@@ -41,12 +51,45 @@ enum class Ending : uint8_t { running, stop_token, max_tokens, context_full, can
 
 struct GenerationStats {
   Ending ending = Ending::running;
-  uint64_t seed = 0;              // the one in force
-  int prompt_tokens = 0;          // cached ones included
-  int cached_tokens = 0;          // of the prompt
+  uint64_t seed = 0;         // the one in force
+  int prompt_tokens = 0;     // cached ones included
+  int cached_tokens = 0;     // of the prompt
+  int processed_tokens = 0;  // of the prompt so far, cached ones included
+  int slot = -1;             // -1 while it waits
+  int guesses = 0;           // drafted tokens
+  int right_guesses = 0;
   int generated_tokens = 0;       // those that next() has handed out, a stop token included
   double prompt_seconds = 0;      // from leaving the queue to the first token
   double generation_seconds = 0;  // from the first token to the last one handed out
+};
+
+// A slot is a place for one running request. It remembers its last one, which is what save_slot() writes.
+struct SlotStatus {
+  bool busy = false;
+  int64_t request = -1;  // counts from 0; -1: never used
+  int prompt_tokens = 0;
+  int generated_tokens = 0;
+  int token_limit = 0;
+  SamplingSettings sampling;  // in force
+};
+
+// Sums since the start, but for the last two.
+struct EngineMetrics {
+  int64_t prompt_tokens = 0;  // processed, so without cached ones
+  int64_t generated_tokens = 0;
+  double prompt_seconds = 0;
+  double generation_seconds = 0;
+  int64_t steps = 0;
+  int64_t spans = 0;  // of those steps
+  int64_t drafts = 0, guesses = 0, right_guesses = 0;
+  int longest_sequence = 0;
+  int running = 0;
+  int waiting = 0;
+};
+
+struct SlotFile {
+  int tokens = 0;
+  size_t bytes = 0;
 };
 
 class ContextOverflow : public Error {
@@ -82,17 +125,22 @@ class Generation {
 
   GenerationStats stats() const;
 
+  // Once next() has returned nothing, from a model that gives embeddings: [width], or [prompt tokens][width] without
+  // pooling. Not normalised.
+  std::vector<float> embedding() const;
+
  private:
   std::shared_ptr<Job> job_;
 };
 
-// Runs requests on a thread of its own, one at a time and in order of arrival. Any thread may call it.
+// Runs requests on a thread of its own, as many at once as it has slots and pages for. Any thread may call it.
 class Engine {
  public:
   static constexpr int kMaxQueued = 512;
 
   // `defaults` are the command line's settings over the model's.
-  explicit Engine(std::unique_ptr<Runner> runner, const SamplingSettings& defaults = {});
+  explicit Engine(std::unique_ptr<Runner> runner, const SamplingSettings& defaults = {},
+                  const EngineSettings& settings = {});
   ~Engine();  // cancels every request
 
   // Returns at once. Throws ContextOverflow if the prompt leaves no room for an answer, QueueFull, and Error for
@@ -101,7 +149,17 @@ class Engine {
 
   int context() const;  // positions for a prompt and its answer
   int vocabulary() const;
+  int embedding_width() const;  // 0 unless the model was loaded to give embeddings, and then it gives nothing else
+  bool drafts() const;
   const SamplingSettings& defaults() const;  // with every field set
+
+  std::vector<SlotStatus> slots() const;
+  EngineMetrics metrics() const;
+
+  // Each waits until the slot is idle. `model` tells this model from others; a file of another model is refused.
+  SlotFile save_slot(int slot, const std::filesystem::path& path, std::string_view model);
+  SlotFile restore_slot(int slot, const std::filesystem::path& path, std::string_view model);
+  int erase_slot(int slot);  // returns the number of tokens forgotten
 
  private:
   class Scheduler;

@@ -33,7 +33,7 @@ int SequenceCache::resume(std::span<const Token> tokens) {
   const int position = latest_resumable(shared);
   const bool state_is_past = shape_.recurrent && position > 0 && position < length();
   truncate(position);
-  if (state_is_past) runner_.copy_state(checkpoints_.back().sequence, kLiveSequence);
+  if (state_is_past) runner_.copy(Unit::state, checkpoints_.back().sequence, kLiveSequence);
   return position;
 }
 
@@ -69,7 +69,7 @@ void SequenceCache::checkpoint(int position) {
   int sequence = kLiveSequence + 1;
   while (std::ranges::count(checkpoints_, sequence, &Checkpoint::sequence) != 0) ++sequence;
   checkpoints_.push_back({position, sequence});
-  if (shape_.recurrent) runner_.copy_state(kLiveSequence, sequence);
+  if (shape_.recurrent) runner_.copy(Unit::state, kLiveSequence, sequence);
 }
 
 int SequenceCache::first_visible_page(int position) const {

@@ -110,7 +110,9 @@ class Planner {
             .sequences = sequences + 1,
             .context = choice.context,
             .pages = ceil_div(positions, kPageTokens) + sequences,
-            .window_pages = window == 0 ? 0 : sequences * pages_of(window + step) + pages_of(window)};
+            .window_pages = window == 0 ? 0 : sequences * pages_of(window + step) + pages_of(window),
+            .running = sequences,
+            .guesses = settings_.guesses};
   }
 
   Footprint measure(const Choice& choice, Side side) {

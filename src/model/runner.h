@@ -15,6 +15,9 @@ struct RunnerShape {
   bool roles_agree = true;
   // Whether submit() can return before the step has run. If not, running ahead would only delay each token.
   bool asynchronous = true;
+  bool has_drafter = false;  // takes draft spans
+  // If not 0, the model ends before its head, and a row of "logits" is a final hidden state of this width.
+  int embedding = 0;
   Capacity capacity;
 };
 
@@ -26,7 +29,13 @@ class Runner {
   virtual const RunnerShape& shape() const = 0;
   virtual void submit(Step step) = 0;
   virtual StepResult collect() = 0;  // of the oldest outstanding step
-  virtual void copy_state(int from_sequence, int to_sequence) = 0;
+
+  // As Executable's, over all devices.
+  virtual void commit(int sequence, int kept_guesses) = 0;
+  virtual size_t bytes_of(Unit unit) const = 0;
+  virtual void copy(Unit unit, int from, int to) = 0;
+  virtual void save(Unit unit, int index, std::span<uint8_t> bytes) = 0;
+  virtual void restore(Unit unit, int index, std::span<const uint8_t> bytes) = 0;
 };
 
 }  // namespace hearth

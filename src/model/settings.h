@@ -19,6 +19,8 @@ struct LoadSettings {
   std::optional<int> step_tokens;  // unset: 2048 on a GPU and 512 on the CPU
   int step_outputs = 1;            // rows of logits in a step; raised to `sequences`
   int sequences = 1;               // running at once; the plan adds room for one snapshot
+  int guesses = 0;                 // the most drafted tokens that a span may hold
+  bool embeddings = false;         // end before the head
   int threads = 0;                 // 0: one for each physical core
 
   std::optional<int> gpu_layers;  // the head and the last N - 1 layers, or kAllLayers

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <functional>
 #include <map>
 
 namespace hearth {
@@ -44,13 +45,41 @@ class StagedRunner final : public Runner {
     return result;
   }
 
-  void copy_state(int from_sequence, int to_sequence) override {
-    for (const auto& executable : executables_) {
-      if (executable) executable->copy_state(from_sequence, to_sequence);
-    }
+  void commit(int sequence, int kept_guesses) override {
+    for_each_executable([&](Executable& each) { each.commit(sequence, kept_guesses); });
+  }
+
+  size_t bytes_of(Unit unit) const override {
+    size_t bytes = 0;
+    for_each_executable([&](const Executable& each) { bytes += each.bytes_of(unit); });
+    return bytes;
+  }
+
+  void copy(Unit unit, int from, int to) override {
+    for_each_executable([&](Executable& each) { each.copy(unit, from, to); });
+  }
+
+  void save(Unit unit, int index, std::span<uint8_t> bytes) override {
+    for_each_executable([&](Executable& each) {
+      each.save(unit, index, bytes);
+      bytes = bytes.subspan(each.bytes_of(unit));
+    });
+  }
+
+  void restore(Unit unit, int index, std::span<const uint8_t> bytes) override {
+    for_each_executable([&](Executable& each) {
+      each.restore(unit, index, bytes);
+      bytes = bytes.subspan(each.bytes_of(unit));
+    });
   }
 
  private:
+  void for_each_executable(const std::function<void(Executable&)>& act) const {
+    for (const auto& executable : executables_) {
+      if (executable) act(*executable);
+    }
+  }
+
   bool streams(const Span& span) const {
     return std::ranges::any_of(legs_, [&](const Leg& leg) { return takes_twin(leg, span); });
   }

@@ -27,7 +27,11 @@ class ScriptedRunner : public Runner {
   }
 
   const RunnerShape& shape() const override { return shape_; }
-  void copy_state(int, int) override {}
+  void commit(int, int) override {}
+  size_t bytes_of(Unit) const override { return 0; }
+  void copy(Unit, int, int) override {}
+  void save(Unit, int, std::span<uint8_t>) override {}
+  void restore(Unit, int, std::span<const uint8_t>) override {}
 
   void submit(Step step) override {
     const auto& sampling = step.spans[0].sampling;

@@ -41,7 +41,11 @@ class FakeRunner : public Runner {
     return result;
   }
 
-  void copy_state(int from, int to) override { states_.at(to) = states_.at(from); }
+  void commit(int, int) override {}
+  size_t bytes_of(Unit) const override { return 0; }
+  void copy(Unit, int from, int to) override { states_.at(to) = states_.at(from); }
+  void save(Unit, int, std::span<uint8_t>) override {}
+  void restore(Unit, int, std::span<const uint8_t>) override {}
 
  private:
   static uint64_t mix(uint64_t a, uint64_t b) { return mix_bits(a * 31 + b + 1); }

@@ -99,10 +99,10 @@ TEST_P(EveryFamily, ACopiedStateGoesOnLikeTheOriginal) {
   std::unique_ptr<Runner> runners[] = {placed({2}), run_on(make_reference_device(), model_, kContext)};
   for (const auto& runner : runners) {
     run_span(*runner, span_of(*runner, 0, 0, part(0, 6)));
-    runner->copy_state(0, 2);
+    runner->copy(Unit::state, 0, 2);
     const std::vector<float> expected = run_span(*runner, span_of(*runner, 0, 6, part(6, 9))).logits;
     run_span(*runner, span_of(*runner, 0, 9, other));
-    runner->copy_state(2, 0);
+    runner->copy(Unit::state, 2, 0);
     EXPECT_TRUE(run_span(*runner, span_of(*runner, 0, 6, part(6, 9))).logits == expected);
   }
 }

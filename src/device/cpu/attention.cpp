@@ -77,9 +77,10 @@ class AttentionOperation final : public Operation {
         turns_(op.rope, plan) {
     const size_t pages = shape_.window != 0 ? plan.capacity.window_pages : plan.capacity.pages;
     if (!plan.caches.contains(op.cache)) {
-      plan.caches[op.cache] = plan.cache.take<uint16_t>(pages * shape_.heads * 2 * kPageTokens * size_);
+      const size_t page_bytes = sizeof(uint16_t) * shape_.heads * 2 * kPageTokens * size_;
+      plan.caches[op.cache] = {plan.cache.take(pages * page_bytes), page_bytes};
     }
-    cache_ = plan.caches[op.cache];
+    cache_ = plan.caches[op.cache].offset;
     const int most_keys = shape_.window != 0 ? std::min(shape_.window, plan.capacity.context) : plan.capacity.context;
     most_split_partials_ = static_cast<size_t>(kSplitRows) * op.heads * (ceil_div(most_keys, kSegmentKeys) + 1);
     split_partials_ = plan.scratch.take<float>(most_split_partials_ * stride_);

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <cstring>
 #include <unordered_map>
 #include <utility>
 
@@ -60,11 +59,17 @@ class CpuExecutable final : public HostExecutable {
     prepared_.plan.weights.load(*pool_);
   }
 
-  void copy_state(int from_sequence, int to_sequence) override {
-    memmove(context_.state(to_sequence, 0), context_.state(from_sequence, 0), context_.state_bytes);
+ private:
+  std::vector<Extent> extents(Unit unit) const override {
+    if (unit == Unit::state) return {{context_.states.at<uint8_t>(0), context_.state_bytes, context_.state_bytes}};
+    std::vector<Extent> all;
+    for (const auto& [id, place] : prepared_.plan.caches) {
+      if (unit_of(program().caches[id]) != unit) continue;
+      all.push_back({context_.cache.at<uint8_t>(place.offset), place.page_bytes, place.page_bytes});
+    }
+    return all;
   }
 
- private:
   Context allocate(const Plan& plan) const {
     return {.values = *this,
             .kernels = plan.kernels,

@@ -27,6 +27,11 @@ class Region {
   size_t bytes_ = 0;
 };
 
+struct CachePlace {
+  size_t offset = 0;
+  size_t page_bytes = 0;
+};
+
 // What operations ask for as they are prepared. Nothing large is allocated or read until all have.
 struct Plan {
   const Program& program;
@@ -38,7 +43,7 @@ struct Plan {
   Region tables;          // kept between steps
   Region cache;
   Region state;                                       // for each sequence
-  std::map<int, size_t> caches;                       // by id, in `cache`
+  std::map<int, CachePlace> caches;                   // by id, in `cache`
   std::vector<std::pair<const Rope*, size_t>> ropes;  // in `tables`
 
   // The most rows that a value has in a step.

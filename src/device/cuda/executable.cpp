@@ -168,10 +168,15 @@ StepResult CudaExecutable::collect() {
   return std::move(queued.result);
 }
 
-void CudaExecutable::copy_state(int from_sequence, int to_sequence) {
+std::vector<Executable::Extent> CudaExecutable::extents(Unit unit) const {
+  std::vector<Extent> all;
   const Region& state = workspace_.state;
-  if (state.bytes() == 0 || from_sequence == to_sequence) return;
-  gpu_->copy(state.at(to_sequence * state.bytes()), state.at(from_sequence * state.bytes()), state.bytes());
+  if (unit == Unit::state && state.bytes() > 0) all.push_back({state.at(0), state.bytes(), state.bytes()});
+  for (const auto& [id, bytes] : workspace_.page_bytes) {
+    const KvCache& cache = program_.caches[id];
+    if (unit_of(cache) == unit) all.push_back({workspace_.cache.find(&cache), bytes, bytes});
+  }
+  return all;
 }
 
 void CudaExecutable::retune(const Tuning& tuning) {

@@ -18,7 +18,6 @@ class CudaExecutable final : public Executable {
 
   void run(int stage, const Step& step, Exchange& exchange) override;
   StepResult collect() override;
-  void copy_state(int from_sequence, int to_sequence) override;
 
   // For benchmarks. `overlap` stays as it was.
   void retune(const Tuning& tuning);
@@ -36,6 +35,10 @@ class CudaExecutable final : public Executable {
     std::vector<Launch> launches;
     Memory traces;
   };
+
+  std::vector<Extent> extents(Unit unit) const override;
+  void move_bytes(void* to, const void* from, size_t bytes) override { gpu_->copy(to, from, bytes); }
+  void finish_moves() override { gpu_->finish(); }
 
   void run_pass(Pass pass, std::span<const Piece> pieces, Exchange& exchange, Queued& queued);
   void queue_streamed(const Pass& pass);

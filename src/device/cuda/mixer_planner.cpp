@@ -9,13 +9,13 @@ AttentionArgs attention_args(PassBuilder& builder, const Attention& op) {
   Workspace& workspace = builder.workspace;
   const KvCache& cache = workspace.program.caches[op.cache];
   const int padded_size = std::max(64, static_cast<int>(std::bit_ceil(static_cast<unsigned>(cache.head_size))));
-  const size_t pages = cache.window > 0 ? workspace.capacity.window_pages : workspace.capacity.pages;
   return {.table = workspace.table(),
           .q = builder.view(op.q),
           .k = builder.view(op.k),
           .v = builder.view(op.v),
           .out = builder.view(op.out),
-          .cache = workspace.cache.place<uint16_t>(&cache, pages * cache.heads * 2 * kPageTokens * padded_size),
+          .cache =
+              workspace.place_cache<uint16_t>(op.cache, sizeof(uint16_t) * cache.heads * 2 * kPageTokens * padded_size),
           .heads = op.heads,
           .kv_heads = cache.heads,
           .head_size = cache.head_size,

@@ -29,6 +29,7 @@ class Region {
     return reinterpret_cast<T*>(base + offset);  // NOLINT(performance-no-int-to-ptr)
   }
 
+  uint8_t* find(const Name& name) const { return at(offsets_.at(name)); }
   bool holds(const Name& name) const { return offsets_.contains(name); }
   size_t bytes() const { return bytes_; }
   void back_with(Memory memory) { memory_ = std::move(memory); }

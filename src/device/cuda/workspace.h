@@ -33,6 +33,13 @@ class Workspace {
   Token* last_picks() { return scratch.place<Token>("last picks", capacity.sequences); }
   Token* picks() { return host.place<Token>("picks", size_t{2} * capacity.sequences); }
   float* logits() { return scratch.place<float>("logits", static_cast<size_t>(kNarrowRows) * vocabulary); }
+  template <class T>
+  T* place_cache(int id, size_t bytes_in_page) {
+    const KvCache& shape = program.caches[id];
+    page_bytes[id] = bytes_in_page;
+    return reinterpret_cast<T*>(
+        cache.place(&shape, bytes_in_page * (shape.window > 0 ? capacity.window_pages : capacity.pages)));
+  }
   // Where an import or export of a stage waits in host memory: [rows][width].
   float* mailbox(int stage, int value);
 
@@ -42,6 +49,8 @@ class Workspace {
   Tuning tuning;
   int vocabulary = 0;
   std::vector<bool> is_half;  // by value: only matrix products read it, as it is
+
+  std::map<int, size_t> page_bytes;  // by the id of a cache on this card
 
   WeightStore weights;
   WeightStream stream;

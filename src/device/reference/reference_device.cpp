@@ -15,9 +15,10 @@ namespace reference {
 namespace {
 
 // [slot][head][key, value][head_size], as f16
+size_t page_bytes(const KvCache& cache) { return sizeof(uint16_t) * kPageTokens * cache.heads * 2 * cache.head_size; }
+
 size_t cache_bytes(const KvCache& cache, const Capacity& capacity) {
-  const size_t pages = cache.window != 0 ? capacity.window_pages : capacity.pages;
-  return pages * kPageTokens * cache.heads * 2 * cache.head_size * sizeof(uint16_t);
+  return page_bytes(cache) * (cache.window != 0 ? capacity.window_pages : capacity.pages);
 }
 
 size_t history_floats(const Convolution& convolution) {
@@ -45,17 +46,27 @@ class ReferenceExecutable final : public HostExecutable {
         if (const Attention* writer = as_cache_writer(op)) {
           caches_.try_emplace(writer->cache, cache_bytes(program().caches[writer->cache], capacity));
         } else if (std::holds_alternative<ShortConvolution>(op) || std::holds_alternative<DeltaRule>(op)) {
-          states_[outputs_of(op)[0].id].assign(capacity.sequences, Vector(state_floats(op)));
+          const size_t bytes = state_floats(op) * sizeof(float);
+          states_.emplace(outputs_of(op)[0].id, State{Pages(bytes * capacity.sequences), bytes});
         }
       }
     }
   }
 
-  void copy_state(int from_sequence, int to_sequence) override {
-    for (auto& [id, sequences] : states_) sequences.at(to_sequence) = sequences.at(from_sequence);
+ private:
+  std::vector<Extent> extents(Unit unit) const override {
+    std::vector<Extent> all;
+    if (unit == Unit::state) {
+      for (const auto& [id, state] : states_) all.push_back({state.memory.at<uint8_t>(0), state.bytes, state.bytes});
+      return all;
+    }
+    for (const auto& [id, memory] : caches_) {
+      const KvCache& cache = program().caches[id];
+      if (unit_of(cache) == unit) all.push_back({memory.at<uint8_t>(0), page_bytes(cache), page_bytes(cache)});
+    }
+    return all;
   }
 
- private:
   void execute(const Op& op) override {
     std::visit([this](const auto& each) { this->compute(each); }, op);
   }
@@ -64,7 +75,8 @@ class ReferenceExecutable final : public HostExecutable {
   void write(Value value, size_t index, const Vector& numbers) const { std::ranges::copy(numbers, row(value, index)); }
 
   std::span<float> state(Value out, const TokenRow& token) {
-    Vector& numbers = states_.at(out.id)[token.span->sequence];
+    const State& all = states_.at(out.id);
+    const std::span numbers(all.memory.at<float>(token.span->sequence * all.bytes), all.bytes / sizeof(float));
     if (token.position == 0) std::ranges::fill(numbers, 0.0F);
     return numbers;
   }
@@ -273,8 +285,13 @@ class ReferenceExecutable final : public HostExecutable {
     }
   }
 
-  std::map<int, Pages> caches_;                // by Attention::cache
-  std::map<int, std::vector<Vector>> states_;  // by the id of the operation's result, then by sequence
+  struct State {
+    Pages memory;
+    size_t bytes;  // of one sequence
+  };
+
+  std::map<int, Pages> caches_;  // by Attention::cache
+  std::map<int, State> states_;  // by the id of the operation's result
 };
 
 class ReferenceDevice final : public Device {

@@ -130,7 +130,7 @@ TEST_P(Operations, GiveTheSameLogitsWholeInPiecesAndInACrowd) {
     Span first = span_of(*runner, 0, 0, {tokens.begin(), tokens.begin() + 33});
     first.outputs = 0;
     run_span(*runner, first);
-    runner->copy_state(0, 2);
+    runner->copy(Unit::state, 0, 2);
     Span second = span_of(*runner, 0, 33, {tokens.begin() + 33, tokens.end()});
     second.sequence = 2;
     second.outputs = 1;

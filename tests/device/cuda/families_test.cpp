@@ -50,7 +50,7 @@ TEST_P(EachFamily, GivesTheSameBitsHoweverAPromptIsCutOrKernelsOverlap) {
   const auto whole = load(program, kTestCapacity);
   CudaExecutable in_parts(program, kTestCapacity, gpu, {.overlap = false});
   run_step(in_parts, {{make_span(3, 0, cut, Role::prompt, 0)}});
-  in_parts.copy_state(3, 1);
+  in_parts.copy(Unit::state, 3, 1);
   Span rest = make_span(3, cut, count - cut, Role::prompt, 1);
   rest.sequence = 1;
   EXPECT_EQ(run_step(in_parts, {{rest}})[0].logits,
