@@ -18,10 +18,10 @@ std::vector<int> checkpoints_of(const std::vector<Token>& prompt, const Vocabula
 
 }  // namespace
 
-Chat::Chat(const ModelFile& file, std::unique_ptr<Engine> engine, const std::string& chat_template)
+Chat::Chat(const ModelFile& file, std::unique_ptr<Engine> engine, const ChatSettings& settings)
     : tokenizer_(file),
-      writer_(std::make_unique<PromptWriter>(
-          chat_template.empty() ? file.metadata.text("tokenizer.chat_template", "") : chat_template, tokenizer_)),
+      capabilities_(chat_capabilities(file.metadata, settings)),
+      writer_(std::make_unique<PromptWriter>(capabilities_.chat_template, tokenizer_)),
       engine_(std::move(engine)) {}
 
 Chat::~Chat() = default;
@@ -44,7 +44,10 @@ Reply Chat::start(const Request& request) const {
                       .stop_tokens = vocabulary.end_tokens(),
                       .max_tokens = request.max_tokens,
                       .top_logprobs = request.top_logprobs,
-                      .cache_prompt = request.cache_prompt};
+                      .cache_prompt = request.cache_prompt,
+                      .most_guesses = request.most_guesses,
+                      .slot = request.slot,
+                      .pooling = request.pooling};
   if (const auto* conversation = std::get_if<Conversation>(&request.prompt)) {
     tokens.prompt = prompt_tokens(*conversation);
     tokens.checkpoints = checkpoints_of(tokens.prompt, vocabulary);

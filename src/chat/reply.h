@@ -25,6 +25,8 @@ class Reply {
 
   Outcome outcome() const;  // final once next() has returned nothing
 
+  std::vector<float> embedding() const { return generation_.embedding(); }  // as Generation's
+
  private:
   Generation generation_;
   const Vocabulary* vocabulary_;

@@ -56,7 +56,7 @@ std::unique_ptr<Chat> load_chat(const ModelFile& file, const Options& options) {
   const SamplingSettings& used = engine->defaults();
   log_info("sampling: temperature {}, top-k {}, top-p {}, min-p {}, repeat penalty {}", *used.temperature, *used.top_k,
            *used.top_p, *used.min_p, *used.repeat_penalty);
-  return std::make_unique<Chat>(file, std::move(engine), options.chat_template.source);
+  return std::make_unique<Chat>(file, std::move(engine), ChatSettings{options.chat_template.source});
 }
 
 std::string template_variables(const TemplateOptions& options) {

@@ -62,7 +62,7 @@ class ScriptedRunner : public Runner {
 Chat chat_with(const std::string& chat_template, const std::string& script = {}) {
   ModelFile file = small_vocabulary({{"<turn>", TokenKind::control}});
   file.metadata.set_integers("tokenizer.ggml.suppress_tokens", {'#'});
-  return Chat(file, std::make_unique<Engine>(std::make_unique<ScriptedRunner>(script)), chat_template);
+  return Chat(file, std::make_unique<Engine>(std::make_unique<ScriptedRunner>(script)), {chat_template});
 }
 
 struct Heard {
