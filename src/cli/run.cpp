@@ -31,10 +31,10 @@ void log_speed(const GenerationStats& stats) {
 std::string stream_answer(const Chat& chat, const Options& options, decltype(Request::prompt) prompt,
                           std::string_view preface = {}) {
   Reply reply = chat.start({.prompt = std::move(prompt),
-                            .biases = options.run.biases,
+                            .biases = options.answer.biases,
                             .stop = options.run.stop,
                             .max_tokens = options.max_tokens,
-                            .ignore_eos = options.run.ignore_eos});
+                            .ignore_eos = options.answer.ignore_eos});
   print_text(preface);
   std::string text;
   while (true) {

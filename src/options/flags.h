@@ -22,6 +22,12 @@ struct Flag {
   bool sweeps = false;  // bench takes a list of values
 };
 
-std::span<const Flag> flags();
+struct Topic {
+  std::string_view heading;
+  std::span<const Flag> flags;
+};
+
+std::span<const Topic> topics();
+std::vector<const Flag*> flags_of(Command command);
 
 }  // namespace hearth

@@ -42,13 +42,17 @@ std::string describe(const Flag& flag, Command command) {
 std::string describe_flags(Command command) {
   std::string text;
   std::vector<std::string> idle;
-  for (const Flag& flag : flags()) {
-    if ((flag.commands & command) == 0 || flag.help.empty()) continue;
-    if (flag.apply != nullptr) {
-      text += describe(flag, command);
-    } else {
-      idle.push_back(spellings(flag));
+  for (const Topic& topic : topics()) {
+    std::string rows;
+    for (const Flag& flag : topic.flags) {
+      if ((flag.commands & command) == 0 || flag.help.empty()) continue;
+      if (flag.apply != nullptr) {
+        rows += describe(flag, command);
+      } else {
+        idle.push_back(spellings(flag));
+      }
     }
+    if (!rows.empty()) text += fmt::format("{}{}:\n{}", text.empty() ? "" : "\n", topic.heading, rows);
   }
   if (idle.empty()) return text;
   return text + "\nAccepted for llama.cpp's sake, without effect:\n  " + wrap(fmt::to_string(fmt::join(idle, ", ")), 2);

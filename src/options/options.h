@@ -8,71 +8,39 @@
 #include "base/log.h"
 #include "engine/sampling_settings.h"
 #include "model/settings.h"
+#include "options/flags/bench.h"
+#include "options/flags/cache.h"
+#include "options/flags/chat.h"
+#include "options/flags/drafting.h"
+#include "options/flags/engine.h"
+#include "options/flags/model.h"
+#include "options/flags/perplexity.h"
+#include "options/flags/quantize.h"
+#include "options/flags/router.h"
+#include "options/flags/run.h"
+#include "options/flags/sampling.h"
+#include "options/flags/server.h"
 #include "store/hf.h"
 
 namespace hearth {
 
 // One bit each, so that a flag can name the commands that take it.
-enum Command : uint8_t { kRun = 1, kServe = 2, kBench = 4, kPerplexity = 8, kQuantize = 16, kShow = 32 };
-
-struct ModelSource {
-  std::string name;  // a path, "random:NAME[:TYPE]" or "owner/repo[:tag]"
-  bool from_hub = false;
-};
-
-struct TemplateOptions {
-  std::string source;     // Jinja; empty: the model's
-  std::string variables;  // a JSON object, or empty
-  std::optional<bool> thinking;
-};
-
-struct RunOptions {
-  std::optional<std::string> prompt;
-  std::string system_prompt;
-  std::vector<std::string> stop;
-  bool single_turn = false;
-  bool conversation = true;
-  bool display_prompt = true;
-  bool ignore_eos = false;
-  std::vector<LogitBias> biases;
-};
-
-struct ServeOptions {
-  std::string host = "127.0.0.1";
-  int port = 8080;
-  std::string alias;
-  std::vector<std::string> api_keys;
-  std::vector<std::string> cors_origins;
-};
-
-enum class BenchFormat : uint8_t { md, csv, json, jsonl };
-
-struct BenchTest {
-  int prompt = 0;
-  int generated = 0;
-};
-
-struct BenchOptions {
-  std::vector<int> prompts, generations, depths;  // empty: 512, 128 and 0
-  std::vector<BenchTest> combined;
-  int repetitions = 5;
-  bool warm_up = true;
-  bool ceilings = true;
-  BenchFormat format = BenchFormat::md;
-};
-
-struct PerplexityOptions {
-  std::string text_file;
-  int chunks = -1;
-  std::string base_file;  // logits to write, or with `compare` to read
-  bool compare = false;
-};
-
-struct QuantizeOptions {
-  bool requantize = false;
-  bool pure = false;
-  bool dry_run = false;
-  std::string head_type, embedding_type;  // empty: the mix decides
+enum Command : uint16_t {
+  kRun = 1 << 0,
+  kServe = 1 << 1,
+  kBench = 1 << 2,
+  kPerplexity = 1 << 3,
+  kQuantize = 1 << 4,
+  kShow = 1 << 5,
+  kPlan = 1 << 6,
+  kCompare = 1 << 7,
+  kPull = 1 << 8,
+  kList = 1 << 9,
+  kPs = 1 << 10,
+  kStop = 1 << 11,
+  kRemove = 1 << 12,
+  kCopy = 1 << 13,
+  kCreate = 1 << 14,
 };
 
 struct Flag;
@@ -83,7 +51,7 @@ struct Sweep {
   std::vector<std::string> values;
 };
 
-// Everything that a command line and the environment said.
+// Everything that a command line and the environment said. A topic's rows and its struct are in options/flags/.
 struct Options {
   std::vector<std::string> arguments;  // those that belong to no flag
   std::vector<std::string> notes;      // a line for each flag that was accepted and has no effect
@@ -97,12 +65,18 @@ struct Options {
   std::optional<int> batch_tokens;
   bool direct_io = false;
 
+  CacheOptions cache;
+  DraftingOptions drafting;
+  EngineOptions engine;
+
   SamplingSettings sampling;
+  AnswerOptions answer;
   int max_tokens = -1;
   TemplateOptions chat_template;
 
   RunOptions run;
   ServeOptions serve;
+  RouterOptions router;
   BenchOptions bench;
   std::vector<Sweep> sweeps;
   PerplexityOptions perplexity;

@@ -24,11 +24,10 @@ struct Spelling {
 
 std::vector<Spelling> spellings_for(Command command) {
   std::vector<Spelling> spellings;
-  for (const Flag& flag : flags()) {
-    if ((flag.commands & command) == 0) continue;
-    for (const std::string& name : split_list(flag.names, " ")) {
+  for (const Flag* flag : flags_of(command)) {
+    for (const std::string& name : split_list(flag->names, " ")) {
       const bool negates = name[0] == '!';
-      spellings.push_back({&flag, name.substr(negates ? 1 : 0), negates});
+      spellings.push_back({flag, name.substr(negates ? 1 : 0), negates});
     }
   }
   return spellings;
@@ -151,9 +150,9 @@ std::vector<Use> read_uses(Command command, std::span<const std::string> argumen
 Options parse_options(Command command, std::span<const std::string> arguments) {
   Options options;
   const std::vector<Use> uses = read_uses(command, arguments, options.arguments);
-  for (const Flag& flag : flags()) {
-    const bool has_variable = command != kBench && (flag.commands & command) != 0 && !flag.variable.empty();
-    if (has_variable && std::ranges::count(uses, &flag, &Use::flag) == 0) apply_variable(options, command, flag);
+  for (const Flag* flag : flags_of(command)) {
+    const bool has_variable = command != kBench && !flag->variable.empty();
+    if (has_variable && std::ranges::count(uses, flag, &Use::flag) == 0) apply_variable(options, command, *flag);
   }
   for (const Use& use : uses) apply(options, command, *use.flag, use.name, use.value);
   limit_step_to_batch(options);

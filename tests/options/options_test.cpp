@@ -142,20 +142,19 @@ TEST(Options, ReadsFilesAsEditorsSaveThem) {
 TEST(Options, ExpandsEscapesAndBiases) {
   EXPECT_EQ(unescape(R"(a\n\t\x41\\n\d\xZ\)"), "a\n\tA\\n\\d\\xZ\\");
   const Options options = parse(kRun, "-l 15+1.5 -l 7-inf");
-  EXPECT_EQ(options.run.biases.at(0).bias, 1.5F);
-  EXPECT_EQ(options.run.biases.at(1).token, 7);
-  EXPECT_EQ(options.run.biases.at(1).bias, -INFINITY);
+  EXPECT_EQ(options.answer.biases.at(0).bias, 1.5F);
+  EXPECT_EQ(options.answer.biases.at(1).token, 7);
+  EXPECT_EQ(options.answer.biases.at(1).bias, -INFINITY);
 }
 
 TEST(Options, EachSpellingMeansOneThingAndIsInTheHelp) {
   for (const Command command : {kRun, kServe, kBench, kPerplexity, kQuantize, kShow}) {
     const std::vector<std::string> words = split_list(describe_flags(command), " ,\n");
     std::set<std::string> seen;
-    for (const Flag& flag : flags()) {
-      if ((flag.commands & command) == 0) continue;
-      for (const std::string& name : split_list(flag.names, " !")) {
+    for (const Flag* flag : flags_of(command)) {
+      for (const std::string& name : split_list(flag->names, " !")) {
         EXPECT_TRUE(seen.insert(name).second) << name;
-        EXPECT_TRUE(flag.help.empty() || std::ranges::count(words, name) > 0) << name;
+        EXPECT_TRUE(flag->help.empty() || std::ranges::count(words, name) > 0) << name;
       }
     }
   }

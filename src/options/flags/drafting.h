@@ -1,0 +1,7 @@
+#pragma once
+
+namespace hearth {
+
+struct DraftingOptions {};
+
+}  // namespace hearth

@@ -1,0 +1,7 @@
+#pragma once
+
+namespace hearth {
+
+struct EngineOptions {};
+
+}  // namespace hearth
