@@ -7,6 +7,7 @@ dependencies:
   - pytest
   - pexpect
   - openai
+  - ollama-python
   - pytorch-cpu
   - transformers>=5
   - tokenizers

@@ -11,7 +11,7 @@ struct RecipeMessage {
 };
 
 // What a model of Ollama's store carries beside its weights. Empty for any other model.
-struct Recipe {
+struct OllamaRecipe {
   std::string system;                   // for a conversation that has no system message
   std::vector<RecipeMessage> messages;  // open every conversation
   std::string parameters = "{}";        // a JSON object with the keys of a request's `options`
