@@ -4,6 +4,7 @@
 #include <variant>
 #include <vector>
 
+#include "device/kv_cache.h"
 #include "format/tensor.h"
 
 // A model as a list of fused operations. Blocks write it once; each device decides how to run it.
@@ -115,13 +116,6 @@ struct Rope {
   std::vector<float> frequencies;
   bool adjacent = false;  // pair j is (2j, 2j + 1); otherwise (j, j + frequencies.size())
   float magnitude = 1;
-};
-
-// One layer's keys and values, as f16 in pages. With a window, they live in the pool of window pages.
-struct KvCache {
-  int heads = 0;
-  int head_size = 0;  // a multiple of 32, at most 512
-  int window = 0;     // a query at p sees keys j with p - j < window; 0: all
 };
 
 // Normalises and rotates q and k, appends k and v to the cache, and attends to the cache as stored.

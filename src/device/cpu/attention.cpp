@@ -1,6 +1,7 @@
 #include <cmath>
 #include <limits>
 
+#include "device/cpu/kernels/attention.h"
 #include "device/cpu/operation.h"
 
 namespace hearth::cpu {
@@ -41,7 +42,7 @@ class Turns {
   }
 
   void rotate(const Context& context, int row, float* head) const {
-    context.kernels.rotate(of(context, row), pairs_, rope_.adjacent, head);
+    context.kernels.attention->rotate(of(context, row), pairs_, rope_.adjacent, head);
   }
 
  private:
@@ -158,7 +159,8 @@ class AttentionOperation final : public Operation {
         kernels.normalise(op_.v_norm, context.values.row(op_.v, row) + head * size_, size_, value);
         turns_.rotate(context, row, key);
         const int position = rows[row].position;
-        kernels.append(key, value, size_, position % kPageTokens, page_of(context, *rows[row].span, position, head));
+        kernels.attention->append(key, value, size_, position % kPageTokens,
+                                  page_of(context, *rows[row].span, position, head));
       }
     });
   }
@@ -219,7 +221,7 @@ class AttentionOperation final : public Operation {
     for (int page = visible[0].first / kPageTokens; page * kPageTokens < visible[queries - 1].end; ++page) {
       job.pages[page] = page_of(context, *rows[block.rows.first].span, start + page * kPageTokens, block.head);
     }
-    context.kernels.attend(job);
+    context.kernels.attention->attend(job);
     return partials;
   }
 
@@ -236,7 +238,7 @@ class AttentionOperation final : public Operation {
     for (int segment = 0; segment < block.segments; ++segment) {
       const float* partials = partials_of(segment);
       for (int query = 0; query < block.rows.count * group_; ++query) {
-        context.kernels.merge(partials + query * stride_, size_, totals + query * stride_);
+        context.kernels.attention->merge(partials + query * stride_, size_, totals + query * stride_);
       }
     }
     for_each_query(block, [&](int query, int row, int head) {

@@ -1,5 +1,7 @@
 // Rotation, the cache, and attention over one segment. Keys and values are kept as F16 panels.
 
+#include "device/cpu/kernels/attention.h"
+
 #include <cmath>
 #include <limits>
 
@@ -142,10 +144,8 @@ void merge(const float* partial, int head_size, float* total) {
 }  // namespace
 
 void add_attention(Kernels& kernels) {
-  kernels.rotate = rotate;
-  kernels.append = append;
-  kernels.attend = attend;
-  kernels.merge = merge;
+  static constexpr AttentionKernels kTable{rotate, append, attend, merge};
+  kernels.attention = &kTable;
 }
 
 }  // namespace hearth::HWY_NAMESPACE

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "device/cuda/kernels/attention_arguments.h"
 #include "device/cuda/kernels/common.cuh"
 
 // A page of one KV head is Size / 64 blocks of keys, then as many of values. A block is 64 x 64 halves in the order
