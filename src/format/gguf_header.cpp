@@ -28,10 +28,12 @@ std::string foreign_type_name(uint32_t number) {
   return found != kNames.end() ? found->second : "number " + std::to_string(number);
 }
 
+struct HeaderGoesOn : std::exception {};
+
 class HeaderParser {
  public:
-  HeaderParser(std::string_view content, std::string_view source, std::shared_ptr<const void> owner)
-      : content_(content), rest_(content), source_(source), owner_(std::move(owner)) {}
+  HeaderParser(std::string_view content, size_t file_size, std::string_view source, std::shared_ptr<const void> owner)
+      : content_(content), rest_(content), file_size_(file_size), source_(source), owner_(std::move(owner)) {}
 
   GgufHeader parse() {
     read_version();
@@ -53,7 +55,9 @@ class HeaderParser {
 
  private:
   void need(uint64_t bytes) const {
-    if (bytes > rest_.size()) fail("{} is cut short: it ends within its header; download it again", source_);
+    if (bytes <= rest_.size()) return;
+    if (bytes - rest_.size() <= file_size_ - content_.size()) throw HeaderGoesOn();
+    fail("{} is cut short: it ends within its header; download it again", source_);
   }
 
   std::string_view take(uint64_t bytes) {
@@ -179,13 +183,14 @@ class HeaderParser {
         fail("{} is damaged: tensor {} is out of place", source_, tensor.name);
       end = offset + tensor.bytes();
     }
-    if (end > content_.size()) {
-      fail("{} is cut short: it has {} of {} bytes; download it again", source_, content_.size(), end);
+    if (end > file_size_) {
+      fail("{} is cut short: it has {} of {} bytes; download it again", source_, file_size_, end);
     }
   }
 
   std::string_view content_;
   std::string_view rest_;
+  size_t file_size_;
   std::string_view source_;
   std::shared_ptr<const void> owner_;
   uint64_t values_left_ = kMostValues;
@@ -194,7 +199,14 @@ class HeaderParser {
 }  // namespace
 
 GgufHeader parse_gguf_header(std::string_view content, std::string_view source, std::shared_ptr<const void> owner) {
-  return HeaderParser(content, source, std::move(owner)).parse();
+  return HeaderParser(content, content.size(), source, std::move(owner)).parse();
+}
+
+std::optional<GgufHeader> parse_gguf_start(std::string_view start, size_t file_size, std::string_view source,
+                                           std::shared_ptr<const void> owner) try {
+  return HeaderParser(start, file_size, source, std::move(owner)).parse();
+} catch (const HeaderGoesOn&) {
+  return std::nullopt;
 }
 
 }  // namespace hearth

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -25,6 +26,10 @@ struct GgufHeader {
 // `content` is the whole file, and every tensor lies within it. The metadata's strings are views of it; they keep
 // `owner` alive.
 GgufHeader parse_gguf_header(std::string_view content, std::string_view source, std::shared_ptr<const void> owner = {});
+
+// Likewise from the first bytes of a file. Nothing if the header goes on past them.
+std::optional<GgufHeader> parse_gguf_start(std::string_view start, size_t file_size, std::string_view source,
+                                           std::shared_ptr<const void> owner = {});
 
 // Calls f(T{}) with the C++ type that stores a number or a boolean.
 template <class F>

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/cpu_topology.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "device/cpu/cpu_device.h"
@@ -42,12 +41,15 @@ std::optional<GpuInfo> choose_gpu(const GpuSurvey& survey, const LoadSettings& s
   return gpus[*settings.main_gpu];
 }
 
-Hardware find_hardware(const LoadSettings& settings) {
+bool wants_gpu(const LoadSettings& settings) {
+  return settings.gpu_layers != 0 && (!settings.devices || !settings.devices->empty());
+}
+
+Hardware find_hardware(const LoadSettings& settings, size_t host_bytes) {
   Hardware hardware;
-  const size_t memory = available_memory();
-  hardware.devices[kHost] = make_cpu_device({.threads = settings.threads, .memory = memory});
-  hardware.budgets[kHost] = {hardware.devices[kHost].get(), memory};
-  if (settings.gpu_layers == 0 || (settings.devices && settings.devices->empty())) return hardware;
+  hardware.devices[kHost] = make_cpu_device({.threads = settings.threads, .memory = host_bytes});
+  hardware.budgets[kHost] = {hardware.devices[kHost].get(), host_bytes};
+  if (!wants_gpu(settings)) return hardware;
   if (const std::optional<GpuInfo> gpu = choose_gpu(find_gpus(), settings)) {
     hardware.devices[kGpu] = make_cuda_device(*gpu);
     hardware.budgets[kGpu] = {hardware.devices[kGpu].get(), gpu->free_bytes};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/cpu_topology.h"
 #include "device/cuda/cuda_device.h"
 #include "model/plan.h"
 
@@ -11,7 +12,9 @@ struct Hardware {
   PerSide<Budget> budgets;
 };
 
-Hardware find_hardware(const LoadSettings& settings);
+bool wants_gpu(const LoadSettings& settings);
+
+Hardware find_hardware(const LoadSettings& settings, size_t host_bytes = available_memory());
 
 // The card that the settings ask for, or else the one with most free memory, if there is any.
 std::optional<GpuInfo> choose_gpu(const GpuSurvey& survey, const LoadSettings& settings);

@@ -3,9 +3,9 @@
 #include "base/log.h"
 #include "format/gguf.h"
 #include "model/checkpoint/checkpoint.h"
-#include "model/devices.h"
 #include "model/ollama_dialect.h"
 #include "model/random/random_model.h"
+#include "model/room.h"
 #include "model/staged_runner.h"
 
 namespace hearth {
@@ -23,8 +23,12 @@ ModelFile open_model(const std::string& source, ReadMode mode) {
 
 std::unique_ptr<Runner> load_runner(const ModelFile& file, const LoadSettings& settings) {
   const Model model = build_model(file);
-  Hardware hardware = find_hardware(settings);
+  Neighbours* neighbours = settings.neighbours;
+  Hardware hardware = neighbours ? find_hardware_among(*neighbours, model, settings) : find_hardware(settings);
   const Plan plan = make_plan(model, settings, hardware.budgets);
+  if (neighbours) {
+    neighbours->announce({plan.footprints[kGpu].total(), plan.footprints[kHost].total()}, plan.capacity.context);
+  }
   for (const std::string& line : describe(plan, model.facts, hardware.budgets)) {
     if (settings.report) {
       settings.report(line);

@@ -9,6 +9,8 @@
 
 namespace hearth {
 
+class Neighbours;
+
 constexpr int kAllLayers = std::numeric_limits<int>::max();
 
 // What the user asked for. The plan chooses whatever is unset.
@@ -35,6 +37,7 @@ struct LoadSettings {
   int fit_context = 32768;                // fitting moves layers to the CPU rather than go below this
 
   std::function<void(const std::string& line)> report;  // is told what the plan chose, in place of the log
+  Neighbours* neighbours = nullptr;                     // behind a router
 };
 
 }  // namespace hearth
