@@ -80,23 +80,6 @@ void for_each_above(std::span<const float> logits, const float& floor, const Vis
   }
 }
 
-void apply_biases_and_penalties(std::span<float> logits, const Sampling& sampling) {
-  const auto known = [&](Token token) { return static_cast<size_t>(token) < logits.size(); };
-  for (const LogitBias& bias : sampling.biases) {
-    if (known(bias.token)) logits[bias.token] += bias.bias;
-  }
-  if (sampling.repeat_penalty == 1 && sampling.presence_penalty == 0 && sampling.frequency_penalty == 0) return;
-  std::vector<Token> recent = sampling.recent;
-  std::ranges::sort(recent);
-  for (auto first = recent.begin(), end = first; first != recent.end(); first = end) {
-    end = std::find_if(first, recent.end(), [&](Token token) { return token != *first; });
-    if (!known(*first)) continue;
-    float& logit = logits[*first];
-    logit = logit > 0 ? logit / sampling.repeat_penalty : logit * sampling.repeat_penalty;
-    logit -= static_cast<float>(end - first) * sampling.frequency_penalty + sampling.presence_penalty;
-  }
-}
-
 // The best `count` tokens above `floor`, best first, in one pass.
 std::vector<Candidate> best_tokens(std::span<const float> logits, size_t count, float floor = kBanned) {
   std::vector<Candidate> best;
@@ -175,6 +158,23 @@ class Draw {
 };
 
 }  // namespace
+
+void apply_biases_and_penalties(std::span<float> logits, const Sampling& sampling) {
+  const auto known = [&](Token token) { return static_cast<size_t>(token) < logits.size(); };
+  for (const LogitBias& bias : sampling.biases) {
+    if (known(bias.token)) logits[bias.token] += bias.bias;
+  }
+  if (sampling.repeat_penalty == 1 && sampling.presence_penalty == 0 && sampling.frequency_penalty == 0) return;
+  std::vector<Token> recent = sampling.recent;
+  std::ranges::sort(recent);
+  for (auto first = recent.begin(), end = first; first != recent.end(); first = end) {
+    end = std::find_if(first, recent.end(), [&](Token token) { return token != *first; });
+    if (!known(*first)) continue;
+    float& logit = logits[*first];
+    logit = logit > 0 ? logit / sampling.repeat_penalty : logit * sampling.repeat_penalty;
+    logit -= static_cast<float>(end - first) * sampling.frequency_penalty + sampling.presence_penalty;
+  }
+}
 
 std::vector<Token> likeliest_tokens(std::span<const float> logits, size_t count) {
   std::vector<Token> tokens;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "device/step.h"
@@ -10,6 +11,7 @@ namespace hearth {
 struct AnswerOptions {
   bool ignore_eos = false;
   std::vector<LogitBias> biases;
+  std::string grammar, json_schema;  // GBNF and JSON text; at most one is not empty
 };
 
 }  // namespace hearth
