@@ -9,6 +9,7 @@
 #include "base/ascii.h"
 #include "base/error.h"
 #include "format/gguf.h"
+#include "format/safetensors.h"
 
 namespace hearth {
 namespace {
@@ -46,6 +47,12 @@ Match match_of(std::string_view stem, std::string_view tag) {
 template <size_t N>
 bool mentions_any(std::string_view text, const std::array<const char*, N>& words) {
   return std::ranges::any_of(words, [&](const char* word) { return text.find(word) != std::string_view::npos; });
+}
+
+// The first number in a label such as Q4_K_M or BF16.
+int bits_of(const std::string& label) {
+  const size_t digit = std::min(label.find_first_of("0123456789"), label.size());
+  return static_cast<int>(std::min(std::strtoul(label.c_str() + digit, nullptr, 10), 64UL));
 }
 
 }  // namespace
@@ -100,6 +107,43 @@ bool is_full_model(const fs::path& gguf) {
   return first_layer != file.tensors.end() && first_layer->first.starts_with("blk.0.") &&
          file.metadata.text("general.type", "model") == "model" &&
          !mentions_any(file.metadata.text("general.architecture", ""), kHelpers);
+}
+
+std::string drafter_for(const std::string& model, const std::vector<std::string>& paths) {
+  const std::string label = label_of(model);
+  std::vector<std::tuple<int, bool, int, std::string>> found;
+  for (const std::string& path : paths) {
+    const std::string name = fs::path(path).filename();
+    const std::string folder = path.substr(0, path.size() - name.size());
+    if (!name.starts_with("mtp-") || !lower_case(name).ends_with(kExtension) || !model.starts_with(folder)) continue;
+    const std::string own = label_of(path);
+    found.emplace_back(-std::ssize(folder), own != label, std::abs(bits_of(own) - bits_of(label)), path);
+  }
+  return found.empty() ? "" : std::get<std::string>(std::ranges::min(found));
+}
+
+std::string model_name_of(const std::string& path) {
+  const auto split = SplitName::parse(path);
+  return split ? fs::path(split->stem).filename() : fs::path(path).stem();
+}
+
+std::string label_of(const std::string& path) {
+  std::string name = "-" + model_name_of(path);
+  for (char& c : name) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
+  const size_t separator = name.find_last_of("-.");
+  return name.substr(name.substr(0, separator + 1).ends_with("-UD-") ? separator - 2 : separator + 1);
+}
+
+bool holds_all(const fs::path& folder, const std::vector<std::string>& paths) {
+  return std::ranges::all_of(paths, [&](const std::string& path) { return fs::exists(folder / path); });
+}
+
+bool holds_checkpoint(const fs::path& folder) {
+  if (!fs::exists(folder / kConfigName)) return false;
+  if (fs::exists(folder / kSafetensorsName)) return true;
+  if (!fs::exists(folder / kSafetensorsIndexName)) return false;
+  const std::set<std::string> shards = shard_names(folder / kSafetensorsIndexName);
+  return holds_all(folder, {shards.begin(), shards.end()});
 }
 
 std::vector<std::string> files_in(const fs::path& folder) {

@@ -1,17 +1,15 @@
 #include "store/download.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
-#include <openssl/evp.h>
 
-#include <array>
-#include <vector>
+#include <optional>
 
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/progress.h"
+#include "store/hash.h"
 
 namespace hearth {
 namespace {
@@ -23,13 +21,7 @@ class PartialFile {
  public:
   PartialFile(const fs::path& path, const Download& source) : file_(path), source_(source) {
     restart_hash();
-    const File earlier(path);
-    std::vector<uint8_t> piece;
-    for (; size_ < earlier.size(); size_ += piece.size()) {
-      piece.resize(std::min<size_t>(earlier.size() - size_, 1 << 20));
-      earlier.read(size_, piece.size(), piece.data());
-      EVP_DigestUpdate(hash_.get(), piece.data(), piece.size());
-    }
+    size_ = hasher_.add_file(path);
   }
 
   const AppendFile& file() const { return file_; }
@@ -42,7 +34,7 @@ class PartialFile {
       fail("the server sent more of {} than its {} bytes", source_.name, source_.size);
     }
     file_.write(bytes);
-    EVP_DigestUpdate(hash_.get(), bytes.data(), bytes.size());
+    hasher_.add(bytes);
     size_ += bytes.size();
   }
 
@@ -52,29 +44,23 @@ class PartialFile {
     restart_hash();
   }
 
-  bool finish_and_check() {
-    std::array<uint8_t, EVP_MAX_MD_SIZE> digest{};
-    unsigned length = 0;
-    EVP_DigestFinal_ex(hash_.get(), digest.data(), &length);
-    return fmt::format("{:02x}", fmt::join(digest.begin(), digest.begin() + length, "")) == source_.hash;
-  }
+  bool finish_and_check() { return hasher_.finish() == source_.hash; }
 
  private:
   void restart_hash() {
     const bool git = source_.hash.size() == 40;
-    if (EVP_DigestInit_ex(hash_.get(), git ? EVP_sha1() : EVP_sha256(), nullptr) != 1) fail("OpenSSL cannot hash");
-    const std::string git_prefix = fmt::format("blob {}", source_.size);
-    if (git) EVP_DigestUpdate(hash_.get(), git_prefix.c_str(), git_prefix.size() + 1);
+    hasher_ = Hasher(git ? Hasher::Kind::sha1 : Hasher::Kind::sha256);
+    if (git) hasher_.add(fmt::format("blob {}", source_.size) + '\0');
   }
 
   AppendFile file_;
   const Download& source_;
   size_t size_ = 0;
-  std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> hash_{EVP_MD_CTX_new(), EVP_MD_CTX_free};
+  Hasher hasher_;
 };
 
 // A try that gets further than all before it is not counted, so a long download outlives a shaky connection.
-HttpReply fetch_rest(HttpClient& client, const Download& source, PartialFile& partial) {
+HttpReply fetch_rest(HttpClient& client, const Download& source, PartialFile& partial, const DownloadWatcher& watcher) {
   constexpr int kTries = 3;
   if (partial.size() >= source.size) return {.status = 200};
   if (const size_t room = fs::space(partial.file().path()).available; room < source.size - partial.size()) {
@@ -82,13 +68,15 @@ HttpReply fetch_rest(HttpClient& client, const Download& source, PartialFile& pa
          format_bytes(static_cast<double>(source.size - partial.size())), partial.file().path().parent_path().string(),
          format_bytes(static_cast<double>(room)));
   }
-  Progress progress(fmt::format("{} {}", partial.size() == 0 ? "downloading" : "resuming", source.name), source.size);
+  std::optional<Progress> bar;
+  if (!watcher)
+    bar.emplace(fmt::format("{} {}", partial.size() == 0 ? "downloading" : "resuming", source.name), source.size);
   const long patience = patience_from("HF_HUB_DOWNLOAD_TIMEOUT", 30);
   size_t furthest = partial.size();
   for (int failures = 0;;) {
-    HttpReply reply = client.get(source.url, partial.size(), patience, [&](size_t position, std::string_view bytes) {
+    HttpReply reply = client.get(source.url, {partial.size()}, patience, [&](size_t position, std::string_view bytes) {
       partial.write(position, bytes);
-      progress.update(partial.size());
+      bar ? bar->update(partial.size()) : watcher(source, partial.size());
     });
     if (partial.size() == source.size) return {.status = 200};
     if (reply.ok()) reply.fault = "the transfer ended early";
@@ -101,10 +89,10 @@ HttpReply fetch_rest(HttpClient& client, const Download& source, PartialFile& pa
 
 }  // namespace
 
-HttpReply download(HttpClient& client, const Download& source, const fs::path& target) {
+HttpReply download(HttpClient& client, const Download& source, const fs::path& target, const DownloadWatcher& watcher) {
   PartialFile partial(target.string() + ".incomplete", source);
   for (bool inherited = partial.size() != 0;; inherited = false) {
-    HttpReply reply = fetch_rest(client, source, partial);
+    HttpReply reply = fetch_rest(client, source, partial, watcher);
     if (!reply.ok()) return reply;
     if (partial.finish_and_check()) {
       partial.file().move_to(target);

@@ -9,6 +9,8 @@
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "format/gguf_header.h"
+#include "format/model_file.h"
 #include "format/safetensors.h"
 #include "store/choice.h"
 #include "store/hub_cache.h"
@@ -18,7 +20,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kConfigName = "config.json";
 constexpr std::array kCheckpointExtras = {"generation_config.json",  "tokenizer.json",      "tokenizer_config.json",
                                           "special_tokens_map.json", "chat_template.jinja", "chat_template.json"};
 
@@ -59,17 +60,6 @@ std::string token_for(const HfRequest& request) {
 bool offline_by_variable() {
   const std::string value = lower_case(first_variable({"HF_HUB_OFFLINE"}));
   return value == "1" || value == "true" || value == "yes" || value == "on";
-}
-
-template <class Paths>
-bool holds_all(const fs::path& folder, const Paths& paths) {
-  return std::ranges::all_of(paths, [&](const std::string& path) { return fs::exists(folder / path); });
-}
-
-bool holds_checkpoint(const fs::path& folder) {
-  const fs::path index = folder / kSafetensorsIndexName;
-  return fs::exists(folder / kConfigName) &&
-         (fs::exists(folder / kSafetensorsName) || (fs::exists(index) && holds_all(folder, shard_names(index))));
 }
 
 std::optional<fs::path> find_in(const fs::path& snapshot, const Wanted& wanted) {
@@ -128,9 +118,51 @@ fs::path fetch_model(HubRepo& hub, const CachedRepo& cache, const Wanted& wanted
   fail_unmatched(wanted.repo, wanted.tag, candidates);
 }
 
+// The model runs without it, only slower.
+void fetch_drafter(HubRepo& hub, const CachedRepo& cache, const fs::path& model) try {
+  const std::string drafter = drafter_for(model.lexically_relative(cache.snapshot(hub.commit())), hub.paths());
+  if (!drafter.empty()) cache.fetch(hub, drafter);
+} catch (const Error& error) {
+  log_warning("{}; going on without that drafter", error.what());
+}
+
+GgufHeader read_header(HubRepo& hub, const std::string& path) {
+  constexpr size_t kFirstBytes = 1 << 20, kMostBytes = 256 << 20;
+  const Download& file = hub.file(path);
+  const auto start = std::make_shared<std::string>();
+  for (size_t size = kFirstBytes; size <= kMostBytes; size *= 2) {
+    hub.read_start(file, std::min(size, file.size), *start);
+    if (auto header = parse_gguf_start(*start, file.size, path, start)) return std::move(*header);
+  }
+  fail("the header of {} is over {} MiB", path, kMostBytes >> 20);
+}
+
 }  // namespace
 
-fs::path resolve_hf(const HfRequest& request) {
+std::vector<HubGguf> list_hub_ggufs(const HfRequest& request) {
+  const Wanted wanted = parse(request);
+  if (request.offline || offline_by_variable()) fail("listing {} needs the hub, and downloads are off", wanted.repo);
+  const auto hub = std::make_shared<HubRepo>(wanted.repo, token_for(request));
+  const std::vector<std::string> candidates = gguf_candidates(hub->paths());
+  std::vector<HubGguf> files;
+  for (const std::string& path : wanted.file.empty() ? rank_by_tag(candidates, wanted.tag) : std::vector{wanted.file}) {
+    size_t bytes = 0;
+    for (const std::string& part : parts_of(path)) bytes += hub->file(part).size;
+    files.push_back({path, label_of(path), bytes, [hub, path] {
+                       ModelFile model;
+                       for (const std::string& part : parts_of(path)) {
+                         GgufHeader header = read_header(*hub, part);
+                         if (part == path) model.metadata = std::move(header.metadata);
+                         for (GgufHeader::Entry& entry : header.tensors) model.add(std::move(entry.shape));
+                       }
+                       return model;
+                     }});
+  }
+  if (files.empty()) fail_unmatched(wanted.repo, wanted.tag, candidates);
+  return files;
+}
+
+fs::path resolve_hf(const HfRequest& request, const DownloadWatcher& watcher) {
   const Wanted wanted = parse(request);
   const CachedRepo cache(wanted.repo);
   if (request.offline || offline_by_variable()) {
@@ -139,8 +171,9 @@ fs::path resolve_hf(const HfRequest& request) {
          hub_cache_root().string());
   }
   try {
-    HubRepo hub(wanted.repo, token_for(request));
+    HubRepo hub(wanted.repo, token_for(request), watcher);
     fs::path model = fetch_model(hub, cache, wanted);
+    if (request.with_drafter) fetch_drafter(hub, cache, model);
     cache.set_main(hub.commit());  // only now, so that a failed download hides nothing from other clients
     return model;
   } catch (const std::runtime_error& error) {

@@ -42,17 +42,6 @@ size_t receive(char* bytes, size_t /*one*/, size_t count, void* context) {
   return count;
 }
 
-// A libcurl from conda knows only the certificates of its own environment, which lack those that a site adds.
-std::string certificate_bundle() {
-  std::string named = first_variable({"SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE"});
-  if (!named.empty()) return named;
-  for (const char* path : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
-                           "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}) {
-    if (std::filesystem::exists(path)) return path;
-  }
-  return {};
-}
-
 // Link: <URL>; rel="next"
 std::string next_page_of(CURL* curl) {
   curl_header* header = nullptr;
@@ -66,15 +55,30 @@ std::string next_page_of(CURL* curl) {
 
 }  // namespace
 
+// A libcurl from conda knows only the certificates of its own environment, which lack those that a site adds.
+std::string certificate_bundle() {
+  std::string named = first_variable({"SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE"});
+  if (!named.empty()) return named;
+  for (const char* path : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
+                           "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}) {
+    if (std::filesystem::exists(path)) return path;
+  }
+  return {};
+}
+
 void HttpReply::back_off(int failures) const {
   constexpr std::chrono::milliseconds kFirstWait(250);
   std::this_thread::sleep_for(std::chrono::seconds(std::min(retry_after, 60)) + kFirstWait * failures * failures);
 }
 
-HttpClient::HttpClient(const std::string& bearer_token) : curl_(curl_easy_init(), curl_easy_cleanup) {
+HttpClient::HttpClient(const std::string& bearer_token, const std::string& accepted_type)
+    : headers_(curl_slist_append(nullptr, ("Accept: " + accepted_type).c_str()),
+               [](void* list) { curl_slist_free_all(static_cast<curl_slist*>(list)); }),
+      curl_(curl_easy_init(), curl_easy_cleanup) {
   CURL* curl = curl_.get();
   if (curl == nullptr) fail("libcurl failed to start");
   curl_easy_setopt(curl, CURLOPT_USERAGENT, "hearth");
+  curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers_.get());
   curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
   curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
   curl_easy_setopt(curl, CURLOPT_MAXREDIRS, 10L);
@@ -92,13 +96,13 @@ HttpClient::HttpClient(const std::string& bearer_token) : curl_(curl_easy_init()
   }
 }
 
-HttpReply HttpClient::get(const std::string& url, size_t first_byte, long patience, const Sink& sink) {
+HttpReply HttpClient::get(const std::string& url, Range range, long patience, const Sink& sink) {
   CURL* curl = curl_.get();
-  Transfer transfer{curl, sink, first_byte};
-  const std::string range = fmt::format("{}-", first_byte);
+  Transfer transfer{curl, sink, range.first};
+  const std::string bytes = fmt::format("{}-{}", range.first, range.end == 0 ? "" : std::to_string(range.end - 1));
   curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
   curl_easy_setopt(curl, CURLOPT_REDIR_PROTOCOLS_STR, url.starts_with("https:") ? "https" : "http,https");
-  curl_easy_setopt(curl, CURLOPT_RANGE, first_byte == 0 ? nullptr : range.c_str());
+  curl_easy_setopt(curl, CURLOPT_RANGE, bytes == "0-" ? nullptr : bytes.c_str());
   curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, patience);
   curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, patience);
   curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
@@ -111,6 +115,20 @@ HttpReply HttpClient::get(const std::string& url, size_t first_byte, long patien
   curl_easy_getinfo(curl, CURLINFO_RETRY_AFTER, &retry_after);
   reply.retry_after = static_cast<int>(retry_after);
   return reply;
+}
+
+HttpReply HttpClient::get_page(const std::string& url, long patience, std::string& body) {
+  constexpr size_t kMostBytes = 32 << 20;
+  constexpr int kTries = 3;
+  for (int failures = 1;; ++failures) {
+    body.clear();
+    HttpReply reply = get(url, {}, patience, [&](size_t, std::string_view bytes) {
+      body += bytes;
+      if (body.size() > kMostBytes) fail("{} sent over {} MiB", url, kMostBytes >> 20);
+    });
+    if (failures == kTries || !reply.server_is_busy()) return reply;
+    reply.back_off(failures);
+  }
 }
 
 std::string url_path(std::string_view path) {

@@ -25,14 +25,26 @@ class HttpClient {
   // Takes the body of a successful reply piece by piece, each with its position in the resource. May throw.
   using Sink = std::function<void(size_t position, std::string_view bytes)>;
 
-  explicit HttpClient(const std::string& bearer_token);
+  struct Range {
+    size_t first = 0;
+    size_t end = 0;  // 0: to the end
+  };
 
-  // A server may ignore `first_byte` and start from 0. Gives up when nothing arrives for `patience` seconds.
-  HttpReply get(const std::string& url, size_t first_byte, long patience, const Sink& sink);
+  explicit HttpClient(const std::string& bearer_token, const std::string& accepted_type = "*/*");
+
+  // A server may ignore the range and start from 0. Gives up when nothing arrives for `patience` seconds.
+  HttpReply get(const std::string& url, Range range, long patience, const Sink& sink);
+
+  // For a document of up to 32 MiB. Tries again while the server is busy.
+  HttpReply get_page(const std::string& url, long patience, std::string& body);
 
  private:
+  std::unique_ptr<void, void (*)(void*)> headers_;
   std::unique_ptr<void, void (*)(void*)> curl_;
 };
+
+// The file of trusted certificates, or empty.
+std::string certificate_bundle();
 
 // Percent-encodes all but the slashes.
 std::string url_path(std::string_view path);

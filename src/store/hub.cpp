@@ -9,11 +9,11 @@
 #include "base/error.h"
 #include "format/json_file.h"
 #include "format/stand_in.h"
+#include "store/hash.h"
 
 namespace hearth {
 namespace {
 
-constexpr size_t kMostPageBytes = 32 << 20;
 constexpr int kMostPages = 100;  // of a thousand files each
 
 std::string hub_endpoint() {
@@ -22,10 +22,7 @@ std::string hub_endpoint() {
   return endpoint.ends_with('/') ? endpoint : endpoint + '/';
 }
 
-bool is_hash(std::string_view text) {
-  return (text.size() == 40 || text.size() == 64) &&
-         text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
-}
+bool is_hub_hash(std::string_view text) { return is_hash(text, 40) || is_hash(text, 64); }
 
 bool stays_inside(const std::filesystem::path& path) {
   return path.is_relative() && std::ranges::none_of(path, [](const auto& part) { return part == ".."; });
@@ -33,12 +30,12 @@ bool stays_inside(const std::filesystem::path& path) {
 
 }  // namespace
 
-HubRepo::HubRepo(std::string name, const std::string& token)
-    : name_(std::move(name)), endpoint_(hub_endpoint()), client_(token) {
+HubRepo::HubRepo(std::string name, const std::string& token, DownloadWatcher watcher)
+    : name_(std::move(name)), endpoint_(hub_endpoint()), client_(token), watcher_(std::move(watcher)) {
   try {
     const std::string url = fmt::format("{}api/models/{}/revision/main", endpoint_, name_);
     commit_ = parse_json(get_page(url).body, "the answer from " + endpoint_).at("sha");
-    if (!is_hash(commit_)) fail("{} gave a commit of {} that is not a hash", endpoint_, name_);
+    if (!is_hub_hash(commit_)) fail("{} gave a commit of {} that is not a hash", endpoint_, name_);
     list_files();
   } catch (const nlohmann::json::exception&) {
     fail("{} does not describe {} as the Hugging Face hub does", endpoint_, name_);
@@ -46,19 +43,10 @@ HubRepo::HubRepo(std::string name, const std::string& token)
 }
 
 HubRepo::Page HubRepo::get_page(const std::string& url) {
-  constexpr int kTries = 3;
-  for (int failures = 1;; ++failures) {
-    std::string body;
-    const HttpReply reply =
-        client_.get(url, 0, patience_from("HF_HUB_ETAG_TIMEOUT", 10), [&](size_t, std::string_view bytes) {
-          body += bytes;
-          if (body.size() > kMostPageBytes)
-            fail("{} sent over {} MiB about {}", endpoint_, kMostPageBytes >> 20, name_);
-        });
-    if (reply.ok()) return {std::move(body), reply.next_page};
-    if (failures == kTries || !reply.server_is_busy()) fail_after(reply, name_);
-    reply.back_off(failures);
-  }
+  std::string body;
+  const HttpReply reply = client_.get_page(url, patience_from("HF_HUB_ETAG_TIMEOUT", 10), body);
+  if (!reply.ok()) fail_after(reply, name_);
+  return {std::move(body), reply.next_page};
 }
 
 void HubRepo::list_files() {
@@ -95,12 +83,29 @@ const Download& HubRepo::file(const std::string& path) const {
   if (found == files_.end()) fail("{} has no file {}", name_, path);
   // The hub masks the hashes of a gated repository.
   if (found->second.hash.starts_with('*')) fail_after({.status = 403}, name_);
-  if (!is_hash(found->second.hash)) fail("{} gave an id of {} that is not a hash", endpoint_, path);
+  if (!is_hub_hash(found->second.hash)) fail("{} gave an id of {} that is not a hash", endpoint_, path);
   return found->second;
 }
 
 void HubRepo::fetch(const Download& file, const std::filesystem::path& target) {
-  if (const HttpReply reply = download(client_, file, target); !reply.ok()) fail_after(reply, name_ + '/' + file.name);
+  const HttpReply reply = download(client_, file, target, watcher_);
+  if (!reply.ok()) fail_after(reply, name_ + '/' + file.name);
+}
+
+void HubRepo::read_start(const Download& file, size_t size, std::string& start) {
+  struct Enough : std::exception {};  // a server that ignores ranges would send the whole file
+  try {
+    HttpReply reply = client_.get(file.url, {start.size(), size}, patience_from("HF_HUB_DOWNLOAD_TIMEOUT", 30),
+                                  [&](size_t position, std::string_view bytes) {
+                                    start.resize(position);
+                                    start += bytes;
+                                    if (start.size() > size) throw Enough();
+                                  });
+    if (reply.ok() && start.size() < size) reply.fault = "the transfer ended early";
+    if (!reply.ok()) fail_after(reply, name_ + '/' + file.name);
+  } catch (const Enough&) {
+    start.resize(size);
+  }
 }
 
 void HubRepo::fail_after(const HttpReply& reply, std::string_view wanted) const {

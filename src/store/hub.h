@@ -13,7 +13,7 @@ namespace hearth {
 class HubRepo {
  public:
   // Asks for the commit and its files.
-  HubRepo(std::string name, const std::string& token);
+  HubRepo(std::string name, const std::string& token, DownloadWatcher watcher = {});
 
   const std::string& commit() const { return commit_; }
   // None leaves the repository's folder.
@@ -21,6 +21,8 @@ class HubRepo {
   // Its hash is safe to use as a file name.
   const Download& file(const std::string& path) const;
   void fetch(const Download& file, const std::filesystem::path& target);
+  // Appends the file's next bytes to `start`, until that has `size` of them.
+  void read_start(const Download& file, size_t size, std::string& start);
 
  private:
   struct Page {
@@ -35,6 +37,7 @@ class HubRepo {
   std::string name_;
   std::string endpoint_;  // ends with a slash
   HttpClient client_;
+  DownloadWatcher watcher_;
   std::string commit_;
   std::map<std::string, Download> files_;
 };

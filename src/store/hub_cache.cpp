@@ -1,22 +1,18 @@
 #include "store/hub_cache.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/ascii.h"
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "store/paths.h"
 
 namespace hearth {
 namespace {
 
 namespace fs = std::filesystem;
-
-// Empty if the variable is not set. As in the Python client, a leading ~ is the home folder.
-fs::path path_variable(std::initializer_list<const char*> names) {
-  const std::string value = first_variable(names);
-  return value.starts_with("~/") ? first_variable({"HOME"}) + value.substr(1) : value;
-}
 
 // Empty where the user has no home.
 fs::path hub_home() {
@@ -27,8 +23,6 @@ fs::path hub_home() {
 }
 
 std::string line_in(const fs::path& path) { return fs::exists(path) ? std::string(trimmed(read_file(path))) : ""; }
-
-bool has_size(const fs::path& path, size_t size) { return fs::is_regular_file(path) && fs::file_size(path) == size; }
 
 }  // namespace
 
@@ -47,6 +41,21 @@ std::string saved_hub_token() {
 
 CachedRepo::CachedRepo(std::string name)
     : folder_(hub_cache_root() / ("models--" + name.replace(name.find('/'), 1, "--"))) {}
+
+std::vector<std::string> CachedRepo::names() {
+  constexpr std::string_view kPrefix = "models--";
+  std::vector<std::string> found;
+  std::error_code none_yet;
+  for (const auto& entry : fs::directory_iterator(hub_cache_root(), none_yet)) {
+    std::string name = entry.path().filename();
+    const size_t slash = name.find("--", kPrefix.size());
+    if (name.starts_with(kPrefix) && slash != std::string::npos) {
+      found.push_back(name.replace(slash, 2, "/").substr(kPrefix.size()));
+    }
+  }
+  std::ranges::sort(found);
+  return found;
+}
 
 std::string CachedRepo::main_commit() const { return line_in(folder_ / "refs" / "main"); }
 
@@ -70,9 +79,7 @@ void CachedRepo::fetch(HubRepo& hub, const std::string& path) const {
   const fs::path blob = folder_ / "blobs" / file.hash;
   const fs::path lock_path = folder_.parent_path() / ".locks" / folder_.filename() / (file.hash + ".lock");
   for (const fs::path& needed : {link, blob, lock_path}) {
-    std::error_code error;
-    fs::create_directories(needed.parent_path(), error);
-    if (error) fail("cannot make the folder {}: {}", needed.parent_path().string(), error.message());
+    make_folder(needed.parent_path());
   }
   const FileLock lock(lock_path);
   if (has_size(link, file.size)) return;  // another process fetched it meanwhile
@@ -89,6 +96,20 @@ void CachedRepo::set_main(const std::string& commit) const {
   const AtomicFile file(folder_ / "refs" / "main");
   file.write(commit);
   file.commit();
+}
+
+void CachedRepo::remove(const std::vector<std::string>& paths) const {
+  std::set<fs::path> blobs;  // by name, so that a link which leads out of the cache deletes nothing there
+  for (const fs::path& snapshot : snapshots()) {
+    for (const std::string& path : paths) {
+      if (fs::is_symlink(snapshot / path)) blobs.insert(fs::read_symlink(snapshot / path).filename());
+      fs::remove(snapshot / path);
+    }
+  }
+  for (const auto& entry : fs::recursive_directory_iterator(folder_ / "snapshots")) {
+    if (entry.is_symlink()) blobs.erase(fs::read_symlink(entry).filename());
+  }
+  for (const fs::path& blob : blobs) fs::remove(folder_ / "blobs" / blob);
 }
 
 }  // namespace hearth

@@ -19,6 +19,8 @@ class CachedRepo {
  public:
   explicit CachedRepo(std::string name);
 
+  static std::vector<std::string> names();  // OWNER/REPO, of all that are in the cache
+
   // That of the main branch first, then the newest.
   std::vector<std::filesystem::path> snapshots() const;
   std::filesystem::path snapshot(const std::string& commit) const { return folder_ / "snapshots" / commit; }
@@ -26,6 +28,8 @@ class CachedRepo {
   // Puts a file into the snapshot of the hub's commit, unless it is there.
   void fetch(HubRepo& hub, const std::string& path) const;
   void set_main(const std::string& commit) const;
+  // Takes the paths out of every snapshot, and with them the blobs that no other path links to.
+  void remove(const std::vector<std::string>& paths) const;
 
  private:
   std::string main_commit() const;

@@ -50,4 +50,29 @@ fs::path resolve_local(const fs::path& path) {
   return pick(folder, candidates, tag);
 }
 
+fs::path drafter_beside(const fs::path& model) {
+  if (!fs::is_regular_file(model)) return {};
+  const fs::path whole = fs::absolute(model);
+  fs::path top = whole.parent_path();
+  const auto is_snapshot = [](const fs::path& folder) { return folder.parent_path().filename() == "snapshots"; };
+  if (is_snapshot(top.parent_path())) top = top.parent_path();
+  std::vector<std::string> paths;
+  if (is_snapshot(top)) {
+    paths = files_in(top);
+  } else {
+    const std::string name = lower_case(model_name_of(whole));
+    const std::string prefix = "mtp-" + name.substr(0, name.size() - std::min(name.size(), label_of(whole).size() + 1));
+    std::error_code unreadable;
+    for (const auto& entry : fs::directory_iterator(top, unreadable)) {
+      const std::string other = lower_case(model_name_of(entry.path()));
+      const std::string label = lower_case(label_of(entry.path()));
+      if (other == "mtp-" + name || other == prefix || other == prefix + "-" + label) {
+        paths.push_back(entry.path().filename());
+      }
+    }
+  }
+  const std::string drafter = drafter_for(whole.lexically_relative(top), paths);
+  return drafter.empty() ? fs::path() : top / drafter;
+}
+
 }  // namespace hearth

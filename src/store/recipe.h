@@ -17,6 +17,7 @@ struct OllamaRecipe {
   std::string parameters = "{}";        // a JSON object with the keys of a request's `options`
   std::string chat_template;            // Ollama's is a Go template, which is kept and shown but never run
   std::vector<std::string> licenses;
+  std::string config = "{}";  // a JSON object: model_family, file_type, renderer, requires and the like
 };
 
 }  // namespace hearth
