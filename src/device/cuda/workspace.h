@@ -50,7 +50,8 @@ class Workspace {
   int vocabulary = 0;
   std::vector<bool> is_half;  // by value: only matrix products read it, as it is
 
-  std::map<int, size_t> page_bytes;  // by the id of a cache on this card
+  std::map<int, size_t> page_bytes;                 // by the id of a cache on this card
+  std::map<int, std::vector<float>> first_centres;  // likewise, mixed; `weights` refers to them
 
   WeightStore weights;
   WeightStream stream;

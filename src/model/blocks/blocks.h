@@ -17,11 +17,11 @@ struct RopeOptions {
   float base = 0;
   bool adjacent = false;
   std::vector<float> divisors;  // [dimensions / 2], or empty
+  bool scaled = false;          // by the rope.scaling.* keys
 };
 
 // From the rope.* keys and rope_freqs. Call it before the first layer is opened.
 RopeOptions read_rope_options(Builder& model, int head_size);
-// Applies the file's linear or YaRN scaling.
 Rope make_rope(const Builder& model, const RopeOptions& options);
 
 struct AttentionOptions {
@@ -37,6 +37,9 @@ struct AttentionOptions {
   float temperature = 0;
   int temperature_span = 1;
   std::optional<int> shared_cache;  // an earlier layer's, which this one only reads
+  std::optional<int> own_cache;     // an existing one, which this layer writes too
+  bool cache_only = false;          // no queries and no output
+  int ahead = 0;
 };
 
 // The head size and rotation that the file gives for every layer.

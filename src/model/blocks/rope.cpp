@@ -36,13 +36,14 @@ void apply_yarn(const Builder& model, const RopeOptions& options, double factor,
 
 RopeOptions read_rope_options(Builder& model, int head_size) {
   RopeOptions options{model.size("rope.dimension_count", head_size), model.number("rope.freq_base", 10000)};
+  options.scaled = true;
   if (model.has("rope_freqs.weight")) options.divisors = model.floats("rope_freqs.weight", {options.dimensions / 2});
   return options;
 }
 
 Rope make_rope(const Builder& model, const RopeOptions& options) {
   if (options.base <= 1) fail("the model's RoPE base is {}; it must be above 1", options.base);
-  const std::string scaling = model.text("rope.scaling.type", "linear");
+  const std::string scaling = options.scaled ? model.text("rope.scaling.type", "linear") : "none";
   if (scaling != "none" && scaling != "linear" && scaling != "yarn") {
     fail("RoPE scaling of type '{}' is not supported, only linear and yarn", scaling);
   }

@@ -42,6 +42,8 @@ TEST_F(Primitives, DoWhatTheirCommentsSay) {
       for (int k = 0; k < 16; ++k) sum += a_at(index / 4 + i / 2 * 8, k) * b_at(k, index % 4 * 2 + i % 2);
       EXPECT_EQ(lane.product[i], sum);
       EXPECT_EQ(lane.matrices[i], lanes[8 * i + index / 4].a[index % 4]);
+      const auto in_column = [&](int row) { return half(lanes[8 * i + row].a[index / 8], index / 4 % 2); };
+      EXPECT_EQ(lane.transposed[i], pair(in_column(index % 4 * 2), in_column(index % 4 * 2 + 1)));
       EXPECT_EQ(lane.copied[i], lanes[31 - index].a[i]);
       EXPECT_EQ(lane.permuted >> (8 * i) & 255, bytes >> (8 * (lane.selector >> (4 * i) & 7)) & 255);
     }

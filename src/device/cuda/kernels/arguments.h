@@ -317,7 +317,7 @@ struct PickArgs {
 struct alignas(16) PrimitiveLane {
   uint32_t a[4], b[2], selector, unused;
   float product[4];
-  uint32_t matrices[4], copied[4];
+  uint32_t matrices[4], transposed[4], copied[4];
   uint32_t permuted, masked, fused, packed, shuffled, least, padding[2];
 };
 

@@ -243,6 +243,16 @@ HEARTH_DEVICE Words<4> load_matrices(const uint8_t* shared_row) {
   return w;
 }
 
+// Likewise, but word i is column g of rows 2t and 2t + 1.
+HEARTH_DEVICE Words<4> load_transposed_matrices(const uint8_t* shared_row) {
+  Words<4> w;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3])
+               : "r"(shared_address(shared_row))
+               : "memory");
+  return w;
+}
+
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 #define HEARTH_WARPGROUP_MMA
 

@@ -27,9 +27,11 @@ struct ShowPrimitives {
     Floats product{};
     mma(product, a, own.b[0], own.b[1]);
     const Words<4> matrices = load_matrices(shared_memory() + 16 * lane_index());
+    const Words<4> transposed = load_transposed_matrices(shared_memory() + 16 * lane_index());
     for (int i = 0; i < 4; ++i) {
       own.product[i] = product[i];
       own.matrices[i] = matrices[i];
+      own.transposed[i] = transposed[i];
       own.copied[i] = rows[(has_bulk_copies() ? 32 : 0) + 31 - lane_index()][i];
     }
     own.permuted = permute_bytes(a[0], a[1], own.selector);

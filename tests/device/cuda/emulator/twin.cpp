@@ -118,4 +118,17 @@ Words<4> load_matrices(const uint8_t* shared_row) {
   return words;
 }
 
+Words<4> load_transposed_matrices(const uint8_t* shared_row) {
+  expect_aligned(shared_row);
+  std::memcpy(emulator::own_offer().data(), shared_row, 16);
+  const emulator::Offer* lanes = emulator::meet_warp();
+  const int column = thread_index() % 32 / 4, row = thread_index() % 4 * 2;
+  const auto half = [&](int lane) {
+    return std::bit_cast<uint32_t>(lanes[lane][column / 2]) >> column % 2 * 16 & 0xFFFF;
+  };
+  Words<4> words{};
+  for (int i = 0; i < 4; ++i) words[i] = half(8 * i + row) | half(8 * i + row + 1) << 16;
+  return words;
+}
+
 }  // namespace hearth::cuda

@@ -87,6 +87,7 @@ inline void fast_sin_cos(float angle, float& sine, float& cosine) {
 
 void mma(Floats& sums, const Words<4>& a, Halves b0, Halves b1);
 Words<4> load_matrices(const uint8_t* shared_row);
+Words<4> load_transposed_matrices(const uint8_t* shared_row);
 
 using EmulatedKernel = void (*)(const uint8_t* arguments);
 
