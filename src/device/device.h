@@ -17,8 +17,9 @@ struct Capacity {
   int context = 4096;    // positions in one sequence
   int pages = 64;
   int window_pages = 0;
-  int running = 1;  // sequences 0 to running - 1 take steps; the others only hold copies of state
-  int guesses = 0;  // in one span
+  int running = 1;         // sequences 0 to running - 1 take steps; the others only hold copies of state
+  int guesses = 0;         // in one span
+  size_t spill_bytes = 0;  // of host memory, which the engine may fill with pages and states that leave the devices
 };
 
 // Fails if the step asks for more.

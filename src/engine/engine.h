@@ -9,7 +9,7 @@
 
 #include "base/error.h"
 #include "engine/engine_settings.h"
-#include "engine/sampling_settings.h"
+#include "engine/samplers.h"
 #include "model/runner.h"
 #include "text/constraint.h"
 
@@ -30,6 +30,7 @@ struct TokenRequest {
   // message. A model that cannot rewind keeps its state there. If empty, it does so just short of the prompt's end.
   std::vector<int> checkpoints;
   std::shared_ptr<Constraint> constraint;  // the engine's thread alone calls it
+  TokenText token_text;                    // for DRY's sequence breakers
   std::optional<int> most_guesses;         // in a round of drafting; 0: none
   int slot = -1;                           // the request waits for this one; -1: any
   Pooling pooling = Pooling::last;         // where the model gives embeddings
@@ -156,14 +157,15 @@ class Engine {
   std::vector<SlotStatus> slots() const;
   EngineMetrics metrics() const;
 
-  // Each waits until the slot is idle. `model` tells this model from others; a file of another model is refused.
+  // Each waits until the running requests have ended. `model` tells this model from others; a file of another model is
+  // refused.
   SlotFile save_slot(int slot, const std::filesystem::path& path, std::string_view model);
   SlotFile restore_slot(int slot, const std::filesystem::path& path, std::string_view model);
   int erase_slot(int slot);  // returns the number of tokens forgotten
 
  private:
-  class Scheduler;
-  std::unique_ptr<Scheduler> scheduler_;
+  class Thread;
+  std::unique_ptr<Thread> thread_;
 };
 
 }  // namespace hearth

@@ -14,8 +14,12 @@ struct DraftPolicy {
 };
 
 struct EngineSettings {
-  size_t cache_ram = size_t{8192} << 20;  // bytes of host memory for prefixes that leave the device's cache
   DraftPolicy drafting;
+  int checkpoints = 8;       // that one conversation keeps
+  bool cache_prompt = true;  // false: no request reuses another's work
+  // An answer that fills the context goes on without the older half of it, apart from the first `keep` tokens.
+  bool context_shift = false;
+  int keep = 0;  // -1: the prompt
 };
 
 }  // namespace hearth

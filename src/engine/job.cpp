@@ -11,6 +11,7 @@ namespace {
 
 // Log-probabilities wait in memory until the caller takes them.
 constexpr int64_t kMaxLogprobsInAnswer = int64_t{1} << 24;
+constexpr int kMostShiftedContexts = 10;  // in one answer
 
 void check_token(Token token, std::string_view where, int vocabulary) {
   if (token < 0 || token >= vocabulary) {
@@ -40,12 +41,20 @@ ContextOverflow::ContextOverflow(int prompt_tokens, int context)
       prompt_tokens(prompt_tokens),
       context(context) {}
 
-Job::Job(TokenRequest request, const SamplingSettings& defaults, const RunnerShape& shape)
-    : request_(std::move(request)), sampling_(resolve_sampling(request_.sampling.or_else(defaults))) {
+Job::Job(TokenRequest request, const SamplingSettings& defaults, const RunnerShape& shape, bool shifts)
+    : request_(std::move(request)),
+      settings_(request_.sampling.or_else(defaults)),
+      sampling_(resolve_sampling(settings_)) {
   const int prompt_tokens = static_cast<int>(request_.prompt.size());
+  const int context = shape.capacity.context;
   if (prompt_tokens == 0) fail("the prompt is empty");
-  const int room = shape.capacity.context - prompt_tokens;
-  if (room < (request_.max_tokens == 0 ? 0 : 1)) throw ContextOverflow(prompt_tokens, shape.capacity.context);
+  if (shape.embedding != 0 && request_.max_tokens != 0)
+    fail("this model was loaded to give embeddings, and generates nothing");
+  if (request_.slot >= shape.capacity.running)
+    fail("there is no slot {}: there are {}", request_.slot, shape.capacity.running);
+  if (request_.most_guesses.value_or(0) < 0) fail("the number of drafted tokens must be 0 or more");
+  if (context - prompt_tokens < (request_.max_tokens == 0 ? 0 : 1)) throw ContextOverflow(prompt_tokens, context);
+  const int room = shifts && context > 2 ? kMostShiftedContexts * context : context - prompt_tokens;
   token_limit_ = request_.max_tokens < 0 ? room : std::min(request_.max_tokens, room);
   for (const Token token : request_.prompt) check_token(token, "the prompt", shape.vocabulary);
   sampling_.sampling.biases = one_bias_for_each_token(request_.biases, shape.vocabulary);
@@ -61,14 +70,28 @@ Job::Job(TokenRequest request, const SamplingSettings& defaults, const RunnerSha
   stats_.prompt_tokens = prompt_tokens;
 }
 
-void Job::begin(int cached_tokens) {
+void Job::begin(int cached_tokens, int slot) {
   const std::lock_guard lock(mutex_);
-  stats_.cached_tokens = cached_tokens;
+  stats_.cached_tokens = stats_.processed_tokens = cached_tokens;
+  stats_.slot = slot;
   phase_start_ = Clock::now();
 }
 
-void Job::end_prompt() {
+void Job::report_progress(int processed_tokens) {
   const std::lock_guard lock(mutex_);
+  stats_.processed_tokens = processed_tokens;
+}
+
+void Job::count_guesses(int made, int right) {
+  const std::lock_guard lock(mutex_);
+  stats_.guesses += made;
+  stats_.right_guesses += right;
+}
+
+void Job::end_prompt(std::vector<float> embedding) {
+  const std::lock_guard lock(mutex_);
+  embedding_ = std::move(embedding);
+  stats_.processed_tokens = stats_.prompt_tokens;
   stats_.prompt_seconds = seconds_in_phase();
   phase_start_ = Clock::now();
   if (token_limit_ == 0 && !ended()) {
@@ -132,6 +155,11 @@ GenerationStats Job::stats() const {
   return stats;
 }
 
+std::vector<float> Job::embedding() const {
+  const std::lock_guard lock(mutex_);
+  return embedding_;
+}
+
 Ending Job::ending_at_limit() const {
   return token_limit_ == request_.max_tokens ? Ending::max_tokens : Ending::context_full;
 }
@@ -146,5 +174,6 @@ std::optional<GeneratedToken> Generation::next() { return job_->take(); }
 bool Generation::wait_for(std::chrono::milliseconds patience) { return job_->wait_for(patience); }
 void Generation::cancel() { job_->cancel(); }
 GenerationStats Generation::stats() const { return job_->stats(); }
+std::vector<float> Generation::embedding() const { return job_->embedding(); }
 
 }  // namespace hearth

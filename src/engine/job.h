@@ -13,15 +13,18 @@ namespace hearth {
 class Job {
  public:
   // Throws what Engine::start() documents.
-  Job(TokenRequest request, const SamplingSettings& defaults, const RunnerShape& shape);
+  Job(TokenRequest request, const SamplingSettings& defaults, const RunnerShape& shape, bool shifts);
 
   const TokenRequest& request() const { return request_; }
   const ResolvedSampling& sampling() const { return sampling_; }  // biases included
+  const SamplingSettings& settings() const { return settings_; }  // in force
   int token_limit() const { return token_limit_; }
 
   // The engine's side.
-  void begin(int cached_tokens);
-  void end_prompt();
+  void begin(int cached_tokens, int slot);
+  void report_progress(int processed_tokens);
+  void end_prompt(std::vector<float> embedding);
+  void count_guesses(int made, int right);
   void put(GeneratedToken token);  // ends the answer if this is its last token
   void abort(std::exception_ptr error);
   bool wants_tokens() const;
@@ -31,6 +34,7 @@ class Job {
   bool wait_for(std::chrono::milliseconds patience);
   void cancel();
   GenerationStats stats() const;
+  std::vector<float> embedding() const;
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -46,6 +50,7 @@ class Job {
   Ending ending_at_limit() const;
 
   TokenRequest request_;
+  SamplingSettings settings_;
   ResolvedSampling sampling_;
   int token_limit_;
 
@@ -57,6 +62,7 @@ class Job {
   std::exception_ptr error_;
   Clock::time_point phase_start_;
   GenerationStats stats_;
+  std::vector<float> embedding_;
 };
 
 }  // namespace hearth

@@ -2,11 +2,12 @@
 
 #include <algorithm>
 
+#include "base/error.h"
+
 namespace hearth {
 
-Stepper::Stepper(Runner& runner) : runner_(runner), cache_(runner) {
+Stepper::Stepper(Runner& runner) : runner_(runner), tree_(runner), cache_(tree_, 0) {
   const RunnerShape& shape = runner.shape();
-  depth_ = shape.asynchronous ? 2 : 1;
   const int most = shape.capacity.step_tokens;
   piece_tokens_ = most >= shape.capacity.context ? most : most - most % shape.prompt_alignment;
   if (piece_tokens_ == 0) fail("a step must hold at least {} tokens on this device", shape.prompt_alignment);

@@ -6,14 +6,15 @@
 
 namespace hearth {
 
-// Feeds one sequence to a runner, and keeps it as far ahead of the host as is useful.
+// Feeds one sequence to a runner, and keeps it as far ahead of the host as is useful. For measuring; requests go
+// through the engine.
 class Stepper {
  public:
   explicit Stepper(Runner& runner);
 
   SequenceCache& cache() { return cache_; }
   int outstanding() const { return outstanding_; }
-  bool has_room() const { return outstanding_ < depth_; }
+  bool has_room() const { return outstanding_ < (runner_.shape().asynchronous ? 2 : 1); }
 
   // The most prompt tokens in one step.
   int piece_tokens() const { return piece_tokens_; }
@@ -30,8 +31,9 @@ class Stepper {
 
  private:
   Runner& runner_;
+  PrefixTree tree_;
   SequenceCache cache_;
-  int depth_, piece_tokens_;
+  int piece_tokens_;
   int outstanding_ = 0;
 };
 

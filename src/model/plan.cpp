@@ -17,6 +17,9 @@ constexpr size_t kStreamBuffers[] = {size_t{64} << 20, size_t{16} << 20, size_t{
 constexpr int kLastResortContext = 4096;
 constexpr int kMostPositions = 1 << 26;  // keeps sums of them within an int
 constexpr int kMostSequences = 4096;
+constexpr int kUsefulSequences = 4;  // are worth some context
+constexpr int kHostSnapshots = 3;    // after the system prompt, the last message and the answer
+constexpr size_t kMostSpilled = size_t{8} << 30;
 
 size_t mib(size_t bytes) { return ceil_div(bytes, size_t{1} << 20); }
 
@@ -46,6 +49,7 @@ struct Choice {
   Placement placement;
   int context = 0;
   int step = 0;
+  int extra_sequences = 0;  // beyond those that the user asked for
 };
 
 class Planner {
@@ -82,14 +86,18 @@ class Planner {
       if (has_room(kGpu, whole, is_free ? 0 : margin)) choice = whole;
     }
     if (choice.placement.gpu_layers > 0) widen_step(choice, kGpuStep, margin);
+    add_sequences(choice, kUsefulSequences, margin, std::numeric_limits<size_t>::max());
     choice.context = std::max(choice.context, largest_context(choice, wanted_context_, margin));
+    add_sequences(choice, kMostSequences, margin, total_bytes(choice) * 17 / 16);
     if (settings_.stream && choice.placement.gpu_layers > 0) {
       choice = with_streaming(choice, has_room(kGpu, choice, margin) ? margin : margin / 4);
     }
-    return {choice.placement,
-            capacity(choice),
-            {measure(choice, kHost), measure(choice, kGpu)},
-            streamed_runs(model_, choice.placement)};
+    Plan plan{choice.placement,
+              capacity(choice),
+              {measure(choice, kHost), measure(choice, kGpu)},
+              streamed_runs(model_, choice.placement)};
+    plan.capacity.spill_bytes = spill_bytes(plan);
+    return plan;
   }
 
  private:
@@ -98,19 +106,27 @@ class Planner {
   }
 
   Capacity capacity(const Choice& choice) const {
-    const int sequences = settings_.sequences;
+    const bool on_gpu = choice.placement.gpu_layers > 0;
+    const int sequences = settings_.sequences + choice.extra_sequences;
     const int positions = std::max(choice.context, settings_.cache_tokens);
     int step = std::max(std::min(choice.step, positions), sequences);
-    if (choice.placement.gpu_layers > 0) step = round_up(step, kPageTokens);
+    if (on_gpu) step = round_up(step, kPageTokens);
     // A run of positions that starts inside a page touches one page more.
     const auto pages_of = [&](int run) { return ceil_div(std::min(run, choice.context), kPageTokens) + 1; };
     const int window = model_.facts.window;
+    const int pages = ceil_div(positions, kPageTokens) + sequences;
+    // Extra sequences share the windows that there are, unless those take up memory only when they are used.
+    const int windows =
+        on_gpu ? settings_.sequences : std::max(settings_.sequences, std::min(sequences, kUsefulSequences));
+    const int window_pages =
+        pages_of(window + step) + (windows - 1) * pages_of(window + kPageTokens) + pages_of(window);
+    const int outputs = settings_.embeddings ? step : std::max(settings_.step_outputs, sequences + settings_.guesses);
     return {.step_tokens = step,
-            .step_outputs = std::clamp(settings_.step_outputs, sequences, step),
-            .sequences = sequences + 1,
+            .step_outputs = std::min(outputs, step),
+            .sequences = sequences + (on_gpu || settings_.cache_ram == 0 ? 1 : kHostSnapshots),
             .context = choice.context,
-            .pages = ceil_div(positions, kPageTokens) + sequences,
-            .window_pages = window == 0 ? 0 : sequences * pages_of(window + step) + pages_of(window),
+            .pages = pages,
+            .window_pages = window == 0 ? 0 : std::min(window_pages, pages + sequences),
             .running = sequences,
             .guesses = settings_.guesses};
   }
@@ -123,6 +139,8 @@ class Planner {
     const Program& program = split_.programs[side];
     return program.stages.empty() ? Footprint{} : budgets_[side].device->measure(program, capacity(choice));
   }
+
+  size_t total_bytes(const Choice& choice) { return measure(choice, kHost).total() + measure(choice, kGpu).total(); }
 
   bool has_room(Side side, const Choice& choice, size_t margin) {
     const size_t needed = measure(choice, side).total();
@@ -162,6 +180,21 @@ class Planner {
     }
   }
 
+  void add_sequences(Choice& choice, int limit, size_t margin, size_t most_bytes) {
+    const int most = std::min(limit, settings_.most_sequences) - settings_.sequences;
+    Choice wider = choice;
+    choice.extra_sequences = largest(choice.extra_sequences + 1, most, [&](int extra) {
+      wider.extra_sequences = extra;
+      return fits(wider, margin) && total_bytes(wider) <= most_bytes;
+    });
+  }
+
+  size_t spill_bytes(const Plan& plan) const {
+    const size_t used = plan.footprints[kHost].total() + bytes_of(plan.streamed);
+    const size_t left = budgets_[kHost].bytes - std::min(budgets_[kHost].bytes, used + settings_.fit_margin);
+    return std::min(settings_.cache_ram.value_or(std::min(left / 2, kMostSpilled)), left);
+  }
+
   // Streaming gets what layers and context have left, and what a narrower step frees.
   Choice with_streaming(const Choice& plain, size_t margin) {
     Choice best = plain;
@@ -169,7 +202,7 @@ class Planner {
     for (int step = plain.step; step >= settings_.step_tokens.value_or(kSmallestStep); step /= 2) {
       for (const bool experts : {true, false}) {
         for (const size_t buffer : kStreamBuffers) {
-          Choice choice{plain.placement, plain.context, step};
+          Choice choice{plain.placement, plain.context, step, plain.extra_sequences};
           const int tokens = std::min(capacity(choice).step_tokens, plain.context);
           choice.placement.streaming = {buffer, tokens, experts};
           const std::vector<StreamedRun> runs = streamed_runs(model_, choice.placement);
@@ -262,6 +295,12 @@ std::vector<std::string> describe(const Plan& plan, const ModelFacts& facts, con
   }
   if (plan.footprints[kHost].weights != 0 && plan.footprints[kGpu].weights != 0) {
     lines.push_back(streaming_of(plan, budgets[kGpu].device->name()));
+  }
+  if (plan.capacity.running > 1 || plan.capacity.spill_bytes > 0) {
+    lines.push_back(
+        fmt::format("{} at once; up to {} MiB more of RAM keeps prompts that leave the cache",
+                    plan.capacity.running == 1 ? "1 request" : fmt::format("{} requests", plan.capacity.running),
+                    plan.capacity.spill_bytes >> 20));
   }
   return lines;
 }

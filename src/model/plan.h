@@ -22,7 +22,7 @@ struct Plan {
 // Chooses what `settings` leaves open. If the rest does not fit, fails and names what would.
 Plan make_plan(const Model& model, const LoadSettings& settings, const PerSide<Budget>& budgets);
 
-// A line for the context, one for each device in use, and one on streaming if both hold weights.
+// A line for the context, one for each device in use, and others on streaming and on requests where those apply.
 std::vector<std::string> describe(const Plan& plan, const ModelFacts& facts, const PerSide<Budget>& budgets);
 
 }  // namespace hearth

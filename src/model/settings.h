@@ -19,11 +19,14 @@ struct LoadSettings {
   std::optional<int> context;
   int cache_tokens = 0;            // positions that all sequences hold together, if that is more than one context
   std::optional<int> step_tokens;  // unset: 2048 on a GPU and 512 on the CPU
-  int step_outputs = 1;            // rows of logits in a step; raised to `sequences`
-  int sequences = 1;               // running at once; the plan adds room for one snapshot
-  int guesses = 0;                 // the most drafted tokens that a span may hold
-  bool embeddings = false;         // end before the head
-  int threads = 0;                 // 0: one for each physical core
+  int step_outputs = 1;            // rows of logits in a step; raised to what sequences and guesses need
+  int sequences = 1;               // running at once; the plan adds room for snapshots
+  int most_sequences = 1;          // the plan makes room for up to this many where that costs little
+  // Bytes of RAM for prefixes that leave the cache. Unset: half of what the plan leaves, and at most 8 GiB.
+  std::optional<size_t> cache_ram = 0;
+  int guesses = 0;          // the most drafted tokens that a span may hold
+  bool embeddings = false;  // end before the head
+  int threads = 0;          // 0: one for each physical core
 
   std::optional<int> gpu_layers;  // the head and the last N - 1 layers, or kAllLayers
   int cpu_moe_layers = 0;         // the experts of the first N layers, or of kAllLayers, stay on the CPU

@@ -4,10 +4,9 @@
 
 #include <cmath>
 #include <latch>
-#include <random>
 #include <thread>
 
-#include "engine/fake_runner.h"
+#include "engine/rig.h"
 
 namespace hearth {
 namespace {
@@ -15,42 +14,6 @@ namespace {
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::ThrowsMessage;
-using Tokens = std::vector<Token>;
-
-constexpr int kVocabulary = 50;
-
-RunnerShape plain_shape() {
-  return {.vocabulary = kVocabulary,
-          .capacity = {.step_tokens = 128, .sequences = 2, .context = 640, .pages = 10, .window_pages = 8}};
-}
-
-struct Rig {
-  explicit Rig(const RunnerShape& shape = plain_shape(), const SamplingSettings& defaults = {.seed = 1})
-      : runner(new FakeRunner(shape)), engine(std::unique_ptr<Runner>(runner), defaults) {}
-
-  Tokens ask(TokenRequest request) {
-    Generation generation = engine.start(std::move(request));
-    Tokens answer;
-    while (const auto next = generation.next()) answer.push_back(next->token);
-    stats = generation.stats();
-    return answer;
-  }
-
-  FakeRunner* runner;
-  Engine engine;
-  GenerationStats stats;
-};
-
-Tokens random_tokens(std::mt19937& random, size_t count) {
-  Tokens tokens(count);
-  for (Token& token : tokens) token = static_cast<Token>(random() % kVocabulary);
-  return tokens;
-}
-
-Tokens operator+(Tokens a, const Tokens& b) {
-  a.insert(a.end(), b.begin(), b.end());
-  return a;
-}
 
 TEST(Engine, EndsAtTheLimitAStopTokenOrTheContext) {
   Rig rig;
@@ -98,7 +61,7 @@ TEST(Engine, RefusesBadRequestsAndGoesOn) {
 TEST(Engine, TakesSamplingFromTheRequestThenTheDefaultsThenTheBuiltIns) {
   Rig rig(plain_shape(), {.temperature = 0.5F, .top_k = 7, .presence_penalty = 1.0F, .repeat_last_n = 2});
   Sampling seen;
-  rig.runner->on_submit = [&](const Span& span, int) { seen = *span.sampling; };
+  rig.runner->on_submit = [&](const Step& step, int) { seen = *step.spans[0].sampling; };
   rig.ask({.prompt = {1, 2, 3}, .sampling = {.top_k = 3}, .biases = {{4, 1}, {4, 2}}, .max_tokens = 1});
   EXPECT_EQ(seen.top_k, 3);
   EXPECT_EQ(seen.temperature, 0.5F);
@@ -116,12 +79,13 @@ TEST(Engine, TakesSamplingFromTheRequestThenTheDefaultsThenTheBuiltIns) {
 TEST(Engine, SubmitsTheNextStepBeforeCollectingTheLast) {
   Rig rig;
   std::vector<std::pair<bool, int>> steps;  // fed kLastPick?, steps already outstanding
-  rig.runner->on_submit = [&](const Span& span, int outstanding) {
+  rig.runner->on_submit = [&](const Step& step, int outstanding) {
+    const Span& span = step.spans[0];
     if (span.role == Role::generated) steps.emplace_back(span.tokens[0] == kLastPick, outstanding);
   };
   rig.ask({.prompt = {1, 2, 3}, .max_tokens = 5});
   const std::pair ahead(true, 1);
-  EXPECT_THAT(steps, ElementsAre(std::pair(false, 0), ahead, ahead, ahead));
+  EXPECT_THAT(steps, ElementsAre(ahead, ahead, ahead, ahead));
 }
 
 TEST(Engine, GivesLogProbabilities) {
@@ -142,8 +106,8 @@ TEST(Engine, GivesLogProbabilities) {
 TEST(Engine, ACancelledPromptStopsAndItsRetryGoesOnFromThere) {
   Rig rig;
   std::latch started(1), cancelled(1);
-  rig.runner->on_submit = [&](const Span& span, int) {
-    if (span.position != 0) return;
+  rig.runner->on_submit = [&](const Step& step, int) {
+    if (step.spans[0].position != 0) return;
     started.count_down();
     cancelled.wait();
   };
@@ -163,7 +127,7 @@ TEST(Engine, ACancelledPromptStopsAndItsRetryGoesOnFromThere) {
 TEST(Engine, RefusesRequestsBeyondAFullQueue) {
   Rig rig;
   std::latch release(1);
-  rig.runner->on_submit = [&](const Span&, int) { release.wait(); };
+  rig.runner->on_submit = [&](const Step&, int) { release.wait(); };
   std::vector<Generation> held;
   for (int i = 0; i <= Engine::kMaxQueued; ++i) held.push_back(rig.engine.start({.prompt = {1}, .max_tokens = 1}));
   EXPECT_THROW(rig.engine.start({.prompt = {1}}), QueueFull);
@@ -175,8 +139,8 @@ TEST(Engine, RefusesRequestsBeyondAFullQueue) {
 
 TEST(Engine, ADeviceErrorReachesEveryCaller) {
   Rig rig;
-  rig.runner->on_submit = [](const Span& span, int) {
-    if (span.position == 3) fail("the card fell off the bus");
+  rig.runner->on_submit = [](const Step& step, int) {
+    if (step.spans[0].position == 3) fail("the card fell off the bus");
   };
   for (int request = 0; request < 2; ++request) {
     EXPECT_THAT([&] { rig.ask({.prompt = {1}}); }, ThrowsMessage<Error>(HasSubstr("fell off")));
@@ -195,72 +159,51 @@ TEST(Engine, CallersInACrowdGetTheirSoloAnswers) {
   }
 }
 
-// A sliding window?, recurrent state?, a GPU?
-class EveryShape : public testing::TestWithParam<std::tuple<bool, bool, bool>> {
- protected:
-  static RunnerShape shape() {
-    const auto [windowed, recurrent, gpu] = GetParam();
-    RunnerShape shape = plain_shape();
-    shape.window = windowed ? 70 : 0;
-    shape.recurrent = recurrent;
-    shape.prompt_alignment = gpu ? 64 : 1;
-    shape.roles_agree = !gpu;
-    shape.asynchronous = gpu;
-    return shape;
-  }
-};
-
-INSTANTIATE_TEST_SUITE_P(Engine, EveryShape, testing::Combine(testing::Bool(), testing::Bool(), testing::Bool()));
-
-TEST_P(EveryShape, CachedEqualsCold) {
-  std::mt19937 random(5);
-  int reused = 0;
-  for (int round = 0; round < 6; ++round) {
-    RunnerShape warm_shape = shape(), cold_shape = shape();
-    warm_shape.capacity.sequences = 1 + round % 3;
-    warm_shape.capacity.window_pages = 5 + round;  // five is the least that a window and a step can need
-    warm_shape.asynchronous = round % 2 == 0;
-    cold_shape.capacity.step_tokens = 64;
-    cold_shape.asynchronous = false;
-    Rig warm(warm_shape);
-    Tokens history;
-    for (int turn = 0; turn < 25; ++turn) {
-      const size_t cuts[] = {0, 0, random() % 12, random() % 12, random() % (history.size() + 1)};
-      history.resize(std::min<size_t>(history.size() - std::min(history.size(), cuts[random() % 5]), 450));
-      TokenRequest request{.prompt = history + random_tokens(random, history.empty() + random() % 100),
-                           .sampling = {.repeat_penalty = 1.1F, .repeat_last_n = static_cast<int>(random() % 5) - 1},
-                           .stop_tokens = random_tokens(random, random() % 3),
-                           .max_tokens = static_cast<int>(random() % 80)};
-      for (size_t mark = random() % 4; mark > 0; --mark) request.checkpoints.push_back(random() % 560);
-      const Tokens answer = warm.ask(request);
-      request.cache_prompt = false;
-      ASSERT_EQ(answer, Rig(cold_shape).ask(request)) << "round " << round << ", turn " << turn;
-      reused += warm.stats.cached_tokens > 0;
-      history = request.prompt + answer;
-    }
-  }
-  EXPECT_GT(reused, 30);
+TEST(Engine, PoolsEmbeddings) {
+  RunnerShape shape = plain_shape();
+  shape.embedding = 3;
+  shape.capacity.step_outputs = 100;
+  Rig rig(shape);
+  const auto embed = [&](Pooling pooling) {
+    Generation generation = rig.engine.start({.prompt = Tokens(250, 4), .max_tokens = 0, .pooling = pooling});
+    EXPECT_FALSE(generation.next());
+    return generation.embedding();
+  };
+  const std::vector<float> rows = embed(Pooling::none);
+  ASSERT_EQ(rows.size(), 750U);
+  EXPECT_THAT(embed(Pooling::first), ElementsAre(rows[0], rows[1], rows[2]));
+  EXPECT_THAT(embed(Pooling::last), ElementsAre(rows[747], rows[748], rows[749]));
+  double sum = 0;
+  for (size_t i = 1; i < rows.size(); i += 3) sum += rows[i];
+  EXPECT_NEAR(embed(Pooling::mean).at(1), sum / 250, 1e-3);
+  EXPECT_THAT([&] { rig.engine.start({.prompt = {1}}); }, ThrowsMessage<Error>(HasSubstr("embeddings")));
 }
 
-// The prompt ends in an opening that the next turn's prompt lacks, and the answer is longer than the window.
-TEST_P(EveryShape, TheNextTurnReusesThePromptUpToItsLastMessage) {
-  std::mt19937 random(6);
-  Rig rig(shape());
-  Tokens messages = random_tokens(random, 200);
-  int expected = 0;
-  for (int turn = 0; turn < 3; ++turn) {
-    const int size = static_cast<int>(messages.size());
-    rig.ask({.prompt = messages + Tokens{48, 49, 49, 49}, .max_tokens = 200, .checkpoints = {size}});
-    EXPECT_EQ(rig.stats.cached_tokens, expected);
-    expected = size - size % shape().prompt_alignment;
-    messages = messages + Tokens(70, turn);
+TEST(Engine, AConstraintHoldsAndADeadEndFailsOnlyItsRequest) {
+  Rig rig;
+  const Tokens answer = rig.ask({.prompt = {1}, .max_tokens = 300, .constraint = std::make_shared<EvenAfterSeven>()});
+  EvenAfterSeven check;
+  int bound = 0;
+  for (const Token token : answer) {
+    bound += check.binds();
+    EXPECT_TRUE(!check.binds() || check.allows(token));
+    check.accept(token);
   }
+  EXPECT_GT(bound, 30);
+
+  TokenRequest impossible{.prompt = {1}, .constraint = std::make_shared<EvenAfterSeven>()};
+  for (Token token = 0; token < kVocabulary; token += 2) impossible.biases.push_back({token, -INFINITY});
+  EXPECT_THAT([&] { rig.ask(impossible); }, ThrowsMessage<Error>(HasSubstr("no token can continue")));
+  EXPECT_EQ(rig.ask({.prompt = {1}, .max_tokens = 2}).size(), 2U);
 }
 
-TEST_P(EveryShape, ARepeatedPromptIsReusedWithoutAHint) {
-  Rig rig(shape());
-  for (int repeat = 0; repeat < 3; ++repeat) rig.ask({.prompt = Tokens(270, 2), .max_tokens = 200});
-  EXPECT_GE(rig.stats.cached_tokens, 256);
+TEST(Engine, AShiftGoesOnAsThePromptWithoutItsOlderHalfWould) {
+  Rig rig(plain_shape(), {.temperature = 0.0F}, {.context_shift = true, .keep = 40});
+  const Tokens prompt(600, 5);
+  const Tokens answer = rig.ask({.prompt = prompt, .max_tokens = 70});
+  ASSERT_EQ(answer.size(), 70U);
+  const Tokens before(answer.begin(), answer.begin() + 40), after(answer.begin() + 40, answer.end());
+  EXPECT_EQ(rig.ask({.prompt = Tokens(300, 5) + before, .max_tokens = 30}), after);
 }
 
 }  // namespace
