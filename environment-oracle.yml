@@ -13,4 +13,5 @@ dependencies:
   - tokenizers
   - gguf
   - jinja2
+  - jsonschema
   - llama.cpp=*=cpu*
