@@ -2,10 +2,21 @@
 
 #include <sys/mman.h>
 
+#include <atomic>
+
 #include "base/error.h"
+#include "base/log.h"
 #include "base/portable.h"
+#include "base/process.h"
 
 namespace hearth {
+namespace {
+
+std::atomic<bool> locking = false;
+
+}  // namespace
+
+void lock_new_pages(bool lock) { locking = lock; }
 
 Pages::Pages(size_t bytes, Size size) {
   constexpr size_t kHugePage = size_t{2} << 20;
@@ -16,6 +27,9 @@ Pages::Pages(size_t bytes, Size size) {
   const auto place = reinterpret_cast<size_t>(address);
   start_ = static_cast<uint8_t*>(address) + (round_up(place, kHugePage) - place);
   if (size == Size::huge) madvise(start_, bytes, MADV_HUGEPAGE);
+  if (locking && mlock2(start_, bytes, MLOCK_ONFAULT) != 0 && locking.exchange(false)) {
+    log_warning("cannot lock {} MiB more in RAM; `ulimit -l` sets the limit", ceil_div(bytes, size_t{1} << 20));
+  }
 }
 
 }  // namespace hearth

@@ -1,22 +1,34 @@
 #include "cli/commands.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstdio>
 
 #include "base/error.h"
+#include "cli/loading.h"
 #include "cli/version.h"
 #include "device/cuda/cuda_device.h"
+#include "options/reference.h"
+#include "store/catalogue.h"
 
 namespace hearth {
 namespace {
+
+using Words = std::span<const std::string>;
 
 struct CommandRow {
   std::string_view name;
   Command command;
   std::string_view arguments;  // beside flags
-  std::string_view summary;
+  std::string_view summary;    // empty: not listed
   int (*run)(const Options&);
 };
+
+int download_command(const Options& options) {
+  fmt::print("{}\n", locate_model(named_model(options), options));
+  return 0;
+}
 
 constexpr CommandRow kCommands[] = {
     {"run", kRun, "[MODEL]", "Chat with a model in the terminal", run_command},
@@ -25,7 +37,19 @@ constexpr CommandRow kCommands[] = {
     {"perplexity", kPerplexity, "[MODEL]", "Score a text, or compare with a base model's logits", perplexity_command},
     {"quantize", kQuantize, "[MODEL] [OUTPUT] TYPE", "Write a model as a smaller GGUF file", quantize_command},
     {"show", kShow, "[MODEL]", "Describe a model and its weights", show_command},
+    {"cli", kRun, "[MODEL]", "", llama_cli_command},
+    {"completion", kRun, "[MODEL]", "", llama_completion_command},
+    {"download", kShow, "[MODEL]", "", download_command},
 };
+
+// llama-NAME and `llama NAME` are `hearth NAME`, but for these.
+constexpr std::pair<std::string_view, std::string_view> kSynonyms[] = {
+    {"server", "serve"}, {"client", "cli"}, {"complete", "completion"}, {"get", "download"}};
+
+constexpr std::pair<Command, std::string_view> kLlamaPrograms[] = {
+    {kServe, "llama-server"},          {kRun, "llama-cli"},
+    {kRun, "llama-completion"},        {kBench, "llama-bench"},
+    {kPerplexity, "llama-perplexity"}, {kQuantize, "llama-quantize"}};
 
 constexpr std::string_view kExamples = R"(
 Examples:
@@ -36,12 +60,34 @@ Examples:
   hearth bench -m model.gguf -p 512 -n 128 -d 0,4096
 
 `hearth COMMAND --help` lists a command's flags, which are spelled as in llama.cpp.
+`hearth completions bash|zsh|fish` prints a script with which the shell completes them.
 )";
+
+std::vector<CommandName> listed_commands() {
+  std::vector<CommandName> names;
+  for (const CommandRow& row : kCommands) {
+    if (row.summary.empty()) continue;
+    names.push_back({row.name, row.summary, row.command});
+    for (const auto& [command, program] : kLlamaPrograms) {
+      if (command == row.command) names.back().programs.emplace_back(program);
+    }
+  }
+  return names;
+}
 
 void print_overview() {
   fmt::print("Hearth runs language models on this machine.\n\nCommands:\n");
-  for (const CommandRow& row : kCommands) fmt::print("  {:<12}{}\n", row.name, row.summary);
+  for (const CommandName& command : listed_commands()) fmt::print("  {:<12}{}\n", command.name, command.summary);
   fmt::print("{}", kExamples);
+}
+
+// Launchers read llama.cpp's two lines from standard error.
+void print_version(std::string_view program) {
+  if (program.starts_with("llama")) {
+    fmt::print(stderr, "version: {} ({})\nbuilt with Hearth {}\n", version().build, version().commit, version().number);
+  } else {
+    fmt::print("hearth {} (build {}, commit {})\n", version().number, version().build, version().commit);
+  }
 }
 
 void print_devices() {
@@ -54,46 +100,84 @@ void print_devices() {
   }
 }
 
-int dispatch(const CommandRow& row, std::span<const std::string> arguments) {
+void print_cached_models() {
+  std::vector<CatalogueEntry> entries = list_catalogue();
+  std::erase_if(entries, [](const CatalogueEntry& entry) { return entry.shelf != Shelf::hub; });
+  fmt::print("number of models in cache: {}\n", entries.size());
+  for (size_t i = 0; i < entries.size(); ++i) fmt::print("{:4}. {}\n", i + 1, entries[i].name);
+}
+
+// `call` is how the command was started, such as "hearth serve" or "llama-server".
+int dispatch(const CommandRow& row, const std::string& call, Words arguments) {
   const Options options = parse_options(row.command, arguments);
   set_log_level(options.log_level);
-  if (options.help) {
-    fmt::print("Usage: hearth {} {} [FLAGS]\n{}.\n\n{}", row.name, row.arguments, row.summary,
-               describe_flags(row.command));
-  } else if (options.list_devices) {
-    print_devices();
-  } else {
-    for (const std::string& note : options.notes) log_info("{}", note);
-    return row.run(options);
+  const LoggingOptions& logging = options.logging;
+  set_log_style({logging.file, uses_colours(logging.colours, STDERR_FILENO), logging.timestamps});
+  switch (options.errand) {
+    case Errand::none:
+      for (const std::string& note : options.notes) log_info("{}", note);
+      prepare_process(options.memory);
+      return row.run(options);
+    case Errand::help:
+      fmt::print("Usage: {} {} [FLAGS]\n{}{}\n{}", call, row.arguments, row.summary, row.summary.empty() ? "" : ".\n",
+                 describe_flags(row.command));
+      break;
+    case Errand::version:
+      print_version(call);
+      break;
+    case Errand::devices:
+      print_devices();
+      break;
+    case Errand::cached_models:
+      print_cached_models();
+      break;
+    case Errand::bash_completion:
+      fmt::print("{}", completion_script("bash", listed_commands()));
+      break;
   }
   return 0;
 }
 
-int dispatch(std::span<const std::string> arguments) {
-  const std::string first = arguments.empty() ? "--help" : arguments[0];
-  if (const auto* row = std::ranges::find(kCommands, first, &CommandRow::name); row != std::end(kCommands)) {
-    return dispatch(*row, arguments.subspan(1));
+const CommandRow* find_command(std::string_view name) {
+  for (const auto& [synonym, meaning] : kSynonyms) name = name == synonym ? meaning : name;
+  const auto* row = std::ranges::find(kCommands, name, &CommandRow::name);
+  return row == std::end(kCommands) ? nullptr : row;
+}
+
+int dispatch(const std::string& program, Words arguments) {
+  constexpr std::string_view kLlamaPrefix = "llama-";
+  if (program.starts_with(kLlamaPrefix)) {
+    const CommandRow* row = find_command(program.substr(kLlamaPrefix.size()));
+    if (row == nullptr) fail("Hearth does not stand in for {}", program);
+    return dispatch(*row, program, arguments);
   }
-  if (first == "--help" || first == "-h" || first == "help") {
-    if (arguments.size() > 1) return dispatch(std::vector<std::string>{arguments[1], "--help"});
+  const std::string first = arguments.empty() ? "--help" : arguments[0];
+  const std::string second = arguments.size() > 1 ? arguments[1] : "";
+  if (const CommandRow* row = find_command(first)) return dispatch(*row, program + ' ' + first, arguments.subspan(1));
+  if (first == "help" && second == "flags") {
+    fmt::print("{}", flag_reference(listed_commands()));
+  } else if (first == "--help" || first == "-h" || first == "help") {
+    if (!second.empty() && second[0] != '-') return dispatch(program, std::vector<std::string>{second, "--help"});
     print_overview();
+  } else if (first == "completions") {
+    fmt::print("{}", completion_script(second, listed_commands()));
   } else if (first == "--version" || first == "version") {
-    fmt::print("hearth {} (build {}, commit {})\n", version().number, version().build, version().commit);
+    print_version(program);
   } else if (first == "--list-devices") {
     print_devices();
   } else if (first.starts_with('-')) {
     fail("a command comes before the flags, as in: hearth run {} ...", first);
   } else {
-    fail("'{}' is not a command; `hearth` alone lists them", first);
+    fail("'{}' is not a command; `{}` alone lists them", first, program);
   }
   return 0;
 }
 
 }  // namespace
 
-int run_program(const std::vector<std::string>& arguments) {
+int run_program(const std::filesystem::path& name, const std::vector<std::string>& arguments) {
   try {
-    const int status = dispatch(arguments);
+    const int status = dispatch(name.filename().string(), arguments);
     if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) fail("cannot write to standard output");
     return status;
   } catch (const std::bad_alloc&) {

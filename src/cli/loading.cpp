@@ -1,6 +1,7 @@
 #include "cli/loading.h"
 
 #include <algorithm>
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "model/load.h"
@@ -14,6 +15,39 @@ bool looks_like_a_repository(const std::string& name) {
   std::error_code unreadable;
   return std::ranges::count(name, '/') == 1 && path.is_relative() && path.extension() != ".gguf" &&
          !std::filesystem::exists(path.parent_path(), unreadable);
+}
+
+void apply_override(Metadata& metadata, const KeyOverride& change) {
+  const MetadataValue* old = metadata.find(change.key);
+  const bool is_text = std::holds_alternative<std::string>(change.value);
+  if (old != nullptr && old->size() != 0 && old->texts.empty() == is_text) {
+    fail("--override-kv: {} is {} in this model", change.key, is_text ? "a number" : "a text");
+  }
+  if (const auto* integer = std::get_if<int64_t>(&change.value)) {
+    const ValueType fresh = *integer >= 0 && *integer <= UINT32_MAX ? ValueType::u32 : ValueType::i64;
+    metadata.set_integer(change.key, *integer, old != nullptr && !old->integers.empty() ? old->type : fresh);
+  } else if (const auto* number = std::get_if<float>(&change.value)) {
+    metadata.set_number(change.key, *number);
+  } else if (const auto* flag = std::get_if<bool>(&change.value)) {
+    metadata.set_flag(change.key, *flag);
+  } else {
+    metadata.set_text(change.key, std::get<std::string>(change.value));
+  }
+}
+
+void check_weights(const Tensor& tensor) {
+  const int64_t rows = tensor.rows * tensor.matrices, at_once = (1 << 16) / tensor.columns + 1;
+  std::vector<uint8_t> stored(at_once * tensor.row_bytes());
+  std::vector<float> weights;
+  for (int64_t row = 0; row < rows; row += at_once) {
+    const int64_t count = std::min(at_once, rows - row);
+    tensor.read_rows(row, count, stored.data());
+    weights.resize(count * tensor.columns);
+    decode_weights(tensor.type, stored.data(), std::ssize(weights), weights.data());
+    if (!std::ranges::all_of(weights, [](float weight) { return std::isfinite(weight); })) {
+      fail("tensor {} has a weight that is not finite, so the file is damaged", tensor.name);
+    }
+  }
 }
 
 }  // namespace
@@ -47,12 +81,23 @@ std::string locate_model(const ModelSource& source, const Options& options) {
 }
 
 ModelFile open_located(const std::string& location, const Options& options) {
-  return open_model(location, options.direct_io ? ReadMode::direct : ReadMode::cached);
+  ModelFile file = open_model(location, options.direct_io ? ReadMode::direct : ReadMode::cached);
+  for (const KeyOverride& change : options.key_overrides) apply_override(file.metadata, change);
+  if (options.check_tensors) {
+    for (const auto& [name, tensor] : file.tensors) check_weights(tensor);
+  }
+  return file;
+}
+
+void prepare_process(const MemoryOptions& memory) {
+  if (!memory.cpus.empty()) restrict_to_cpus(memory.cpus);
+  if (memory.niceness) set_niceness(*memory.niceness);
+  lock_new_pages(memory.lock);
 }
 
 std::unique_ptr<Chat> load_chat(const ModelFile& file, const Options& options) {
   const SamplingSettings defaults = options.sampling.or_else(recommended_sampling(file.metadata));
-  auto engine = std::make_unique<Engine>(load_runner(file, options.load), defaults);
+  auto engine = std::make_unique<Engine>(load_runner(file, options.load), defaults, options.engine);
   const SamplingSettings& used = engine->defaults();
   log_info("sampling: temperature {}, top-k {}, top-p {}, min-p {}, repeat penalty {}", *used.temperature, *used.top_k,
            *used.top_p, *used.min_p, *used.repeat_penalty);

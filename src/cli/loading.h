@@ -23,6 +23,9 @@ inline ModelFile open_named_model(const Options& options) {
   return open_located(locate_model(named_model(options), options), options);
 }
 
+// Its CPUs, priority and locking of memory.
+void prepare_process(const MemoryOptions& memory);
+
 std::unique_ptr<Chat> load_chat(const ModelFile& file, const Options& options);
 
 // --chat-template-kwargs and --reasoning as one JSON object.

@@ -1,11 +1,12 @@
 #include "cli/terminal.h"
 
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <atomic>
 #include <clocale>
 #include <csignal>
-#include <cstdio>
+#include <utility>
 
 #include "base/error.h"
 
@@ -40,15 +41,46 @@ std::string without_controls(std::string_view text) {
 
 bool input_is_terminal() { return isatty(STDIN_FILENO) != 0; }
 
-void print_text(std::string_view text) {
-  static const bool to_terminal = isatty(STDOUT_FILENO) != 0;
-  fmt::print("{}", to_terminal ? without_controls(text) : text);
-  std::fflush(stdout);
+void print_text(std::string_view text, std::FILE* stream) {
+  fmt::print(stream, "{}", isatty(fileno(stream)) != 0 ? without_controls(text) : text);
+  std::fflush(stream);
+}
+
+void AnswerPrinter::print_thought(std::string_view text) {
+  if (style_.stream == nullptr || text.empty()) return;
+  if (!std::exchange(thinking_, true)) print_dimmed(fmt::format("{}\n", style_.opening));
+  print_dimmed(text);
+}
+
+void AnswerPrinter::print_answer(std::string_view text) {
+  if (text.empty()) return;
+  close_thought();
+  print_text(text);
+}
+
+void AnswerPrinter::finish() {
+  close_thought();
+  print_text("\n");
+}
+
+// Each piece restores the colour, so that no way of ending the program leaves the terminal dim.
+void AnswerPrinter::print_dimmed(std::string_view text) {
+  const bool colours = uses_colours(style_.colours, fileno(style_.stream));
+  if (colours) std::fputs("\x1B[2m", style_.stream);
+  print_text(text, style_.stream);
+  if (colours) std::fputs("\x1B[0m", style_.stream);
+  std::fflush(style_.stream);
+  at_line_start_ = text.ends_with('\n');
+}
+
+void AnswerPrinter::close_thought() {
+  if (std::exchange(thinking_, false))
+    print_dimmed(fmt::format("{}{}\n\n", at_line_start_ ? "" : "\n", style_.closing));
 }
 
 bool take_interrupt() { return interrupted.exchange(false); }
 
-LineEditor::LineEditor() : history_(history_init()) {
+LineEditor::LineEditor(bool editing) : history_(history_init()) {
   std::setlocale(LC_CTYPE, "C.UTF-8");  // in the "C" locale libedit drops all but ASCII
   editor_ = el_init("hearth", stdin, stderr, stderr);
   HistEvent event;
@@ -65,7 +97,8 @@ LineEditor::LineEditor() : history_(history_init()) {
   el_set(editor_, EL_SIGNAL, 1);
   el_set(editor_, EL_BIND, "^W", "ed-delete-prev-word", nullptr);
   el_set(editor_, EL_BIND, "\\e[3~", "ed-delete-next-char", nullptr);
-  on_interrupt([](int) { interrupted = true; });
+  el_set(editor_, EL_EDITMODE, editing ? 1 : 0);
+  if (input_is_terminal()) on_interrupt([](int) { interrupted = true; });
 }
 
 LineEditor::~LineEditor() {
@@ -74,27 +107,19 @@ LineEditor::~LineEditor() {
   history_end(history_);
 }
 
-std::optional<std::string> LineEditor::read_message() {
+std::optional<std::string> LineEditor::read_line(const char* prompt) {
   take_interrupt();
-  std::string message;
-  for (prompt_ = "> ";; prompt_ = ". ") {
-    int count = 0;
-    const char* typed = el_gets(editor_, &count);
-    if (take_interrupt()) {
-      fmt::print(stderr, "\nUse Ctrl-D or /exit to leave.\n");
-      return "";
-    }
-    if (typed == nullptr) {
-      fmt::print(stderr, "\n");
-      return std::nullopt;
-    }
-    std::string line = typed;
-    if (line.ends_with('\n')) line.pop_back();
-    if (HistEvent event; !line.empty()) history(history_, &event, H_ENTER, line.c_str());
-    message += line;
-    if (!line.ends_with('\\')) return message;
-    message.back() = '\n';
+  prompt_ = prompt;
+  int count = 0;
+  const char* typed = el_gets(editor_, &count);
+  if (typed == nullptr) {
+    if (input_is_terminal() && !interrupted) fmt::print(stderr, "\n");
+    return std::nullopt;
   }
+  std::string line = typed;
+  while (line.ends_with('\n') || line.ends_with('\r')) line.pop_back();
+  if (HistEvent event; !line.empty()) history(history_, &event, H_ENTER, line.c_str());
+  return line;
 }
 
 }  // namespace hearth

@@ -4,6 +4,15 @@
 
 namespace hearth {
 
+std::vector<Spelling> spellings_of(const Flag& flag) {
+  std::vector<Spelling> spellings;
+  for (const std::string& name : split_list(flag.names, " ")) {
+    const bool negates = name[0] == '!';
+    spellings.push_back({&flag, name.substr(negates ? 1 : 0), negates});
+  }
+  return spellings;
+}
+
 std::span<const Topic> topics() {
   static const Topic all[] = {
       {"The model", model_flags()},
@@ -17,6 +26,7 @@ std::span<const Topic> topics() {
       {"Several models", router_flags()},
       {"The terminal", run_flags()},
       {"Tests and output", bench_flags()},
+      {"Comparing servers", compare_flags()},
       {"Scoring", perplexity_flags()},
       {"Quantising", quantize_flags()},
       {"Help and logging", logging_flags()},
@@ -24,11 +34,11 @@ std::span<const Topic> topics() {
   return all;
 }
 
-std::vector<const Flag*> flags_of(Command command) {
+std::vector<const Flag*> flags_of(int commands) {
   std::vector<const Flag*> taken;
   for (const Topic& topic : topics()) {
     for (const Flag& flag : topic.flags) {
-      if ((flag.commands & command) != 0) taken.push_back(&flag);
+      if ((flag.commands & commands) != 0) taken.push_back(&flag);
     }
   }
   return taken;

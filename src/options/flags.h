@@ -22,12 +22,20 @@ struct Flag {
   bool sweeps = false;  // bench takes a list of values
 };
 
+struct Spelling {
+  const Flag* flag;
+  std::string name;
+  bool negates;
+};
+
+std::vector<Spelling> spellings_of(const Flag& flag);
+
 struct Topic {
   std::string_view heading;
   std::span<const Flag> flags;
 };
 
 std::span<const Topic> topics();
-std::vector<const Flag*> flags_of(Command command);
+std::vector<const Flag*> flags_of(int commands);  // of any of them
 
 }  // namespace hearth

@@ -11,8 +11,11 @@
 #include "options/flags/bench.h"
 #include "options/flags/cache.h"
 #include "options/flags/chat.h"
+#include "options/flags/compare.h"
 #include "options/flags/drafting.h"
 #include "options/flags/engine.h"
+#include "options/flags/logging.h"
+#include "options/flags/memory.h"
 #include "options/flags/model.h"
 #include "options/flags/perplexity.h"
 #include "options/flags/quantize.h"
@@ -51,17 +54,30 @@ struct Sweep {
   std::vector<std::string> values;
 };
 
+struct GivenFlag {
+  const Flag* flag;
+  std::vector<std::string> words;  // as they were typed
+  std::string name, value;
+};
+
+// What a flag asks to have printed, in place of the command's work.
+enum class Errand : uint8_t { none, help, version, devices, cached_models, bash_completion };
+
 // Everything that a command line and the environment said. A topic's rows and its struct are in options/flags/.
 struct Options {
   std::vector<std::string> arguments;  // those that belong to no flag
   std::vector<std::string> notes;      // a line for each flag that was accepted and has no effect
-  bool help = false;
-  bool list_devices = false;
+  std::vector<GivenFlag> given;        // on the command line
+  Errand errand = Errand::none;
   LogLevel log_level = LogLevel::info;
+  LoggingOptions logging;
 
   std::vector<ModelSource> models;  // only bench uses any but the last
   HfRequest hub;                    // without `repo`
+  std::vector<KeyOverride> key_overrides;
+  bool check_tensors = false;
   LoadSettings load;
+  MemoryOptions memory;
   std::optional<int> batch_tokens;
   bool direct_io = false;
 
@@ -79,6 +95,7 @@ struct Options {
   RouterOptions router;
   BenchOptions bench;
   std::vector<Sweep> sweeps;
+  CompareOptions compare;
   PerplexityOptions perplexity;
   QuantizeOptions quantize;
 };
@@ -90,7 +107,7 @@ Options parse_options(Command command, std::span<const std::string> arguments);
 // One for each combination of the sweeps' values; the first sweep varies slowest.
 std::vector<Options> expand_sweeps(const Options& options);
 
-// The flags that `command` takes, for --help.
-std::string describe_flags(Command command);
+// The last use of the flag that has this spelling, or null.
+const GivenFlag* last_given(const Options& options, std::string_view spelling);
 
 }  // namespace hearth

@@ -16,19 +16,11 @@ constexpr std::string_view kVariablePrefix = "LLAMA_ARG_";
 constexpr size_t kMaxCombinations = 4096;
 constexpr int kLargestDefaultStep = 2048;
 
-struct Spelling {
-  const Flag* flag;
-  std::string name;
-  bool negates;
-};
-
+// llama-perplexity accepts the flags of sampling and prompts, and ignores them.
 std::vector<Spelling> spellings_for(Command command) {
   std::vector<Spelling> spellings;
-  for (const Flag* flag : flags_of(command)) {
-    for (const std::string& name : split_list(flag->names, " ")) {
-      const bool negates = name[0] == '!';
-      spellings.push_back({flag, name.substr(negates ? 1 : 0), negates});
-    }
+  for (const int commands : {int{command}, command == kPerplexity ? kRun : 0}) {
+    for (const Flag* flag : flags_of(commands)) std::ranges::move(spellings_of(*flag), std::back_inserter(spellings));
   }
   return spellings;
 }
@@ -45,9 +37,16 @@ size_t edit_distance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
+bool is_spelled(const Flag& flag, std::string_view name) {
+  return std::ranges::count(spellings_of(flag), name, &Spelling::name) != 0;
+}
+
 Spelling find_spelling(const std::vector<Spelling>& spellings, std::string name) {
   if (name.starts_with("--")) std::ranges::replace(name, '_', '-');
   if (const auto found = std::ranges::find(spellings, name, &Spelling::name); found != spellings.end()) return *found;
+  for (const Flag* other : flags_of(~0)) {
+    if (is_spelled(*other, name)) fail("invalid argument: {} (it belongs to another command)", name);
+  }
   const auto distance = [&](const Spelling& known) { return edit_distance(name, known.name); };
   const Spelling& nearest = *std::ranges::min_element(spellings, {}, distance);
   if (distance(nearest) <= name.size() / 4) fail("invalid argument: {} (did you mean {}?)", name, nearest.name);
@@ -72,14 +71,22 @@ void add_to_sweep(Options& options, const Flag& flag, std::string_view list) {
   for (const std::string& value : expand_list(list)) {
     Options trial;
     flag.apply(trial, value);
+    std::ranges::move(trial.notes, std::back_inserter(options.notes));
     sweep->values.push_back(value);
   }
 }
 
 // `name` is how the user spelled it.
 void apply(Options& options, Command command, const Flag& flag, std::string_view name, std::string_view value) {
+  if ((flag.commands & command) == 0) {
+    options.notes.push_back(fmt::format("{} has no effect on a score", name));
+    return;
+  }
   if (flag.apply == nullptr) {
-    if (is_harmless(flag, value)) return;
+    if (std::ranges::all_of(command == kBench ? expand_list(value) : std::vector{std::string(value)},
+                            [&](const std::string& each) { return is_harmless(flag, each); })) {
+      return;
+    }
     if (!flag.help.empty()) {
       options.notes.push_back(fmt::format("{} has no effect: {}", name, flag.help));
       return;
@@ -108,23 +115,20 @@ void apply_variable(Options& options, Command command, const Flag& flag) {
   if (value != nullptr && *value != '\0') apply(options, command, flag, name, value);
 }
 
-void limit_step_to_batch(Options& options) {
+// What depends on two flags, in whichever order they came.
+void reconcile(Options& options) {
+  if (options.memory.split_mode == "row" || options.memory.split_mode == "tensor") options.load.main_gpu.reset();
   std::optional<int>& step = options.load.step_tokens;
   if (options.batch_tokens && *options.batch_tokens < step.value_or(kLargestDefaultStep)) step = options.batch_tokens;
 }
 
-struct Use {
-  const Flag* flag;
-  std::string name, value;
-};
-
-std::vector<Use> read_uses(Command command, std::span<const std::string> arguments, std::vector<std::string>& others) {
+void read_words(Options& options, Command command, std::span<const std::string> arguments) {
   const std::vector<Spelling> spellings = spellings_for(command);
-  std::vector<Use> uses;
   for (auto next = arguments.begin(); next != arguments.end();) {
-    const std::string& argument = *next++;
+    const auto first = next++;
+    const std::string& argument = *first;
     if (argument.size() < 2 || argument[0] != '-') {
-      others.push_back(argument);
+      options.arguments.push_back(argument);
       continue;
     }
     const size_t equals = argument.starts_with("--") ? argument.find('=') : argument.npos;
@@ -140,24 +144,32 @@ std::vector<Use> read_uses(Command command, std::span<const std::string> argumen
       if (next == arguments.end()) fail("{} needs a value: {}", name, flag->value);
       value = *next++;
     }
-    uses.push_back({flag, name, value});
+    options.given.push_back({flag, {first, next}, name, value});
   }
-  return uses;
 }
 
 }  // namespace
 
 Options parse_options(Command command, std::span<const std::string> arguments) {
   Options options;
-  const std::vector<Use> uses = read_uses(command, arguments, options.arguments);
+  if ((command & (kRun | kServe | kPlan)) != 0) set_engine_defaults(command != kRun, options);
+  read_words(options, command, arguments);
   for (const Flag* flag : flags_of(command)) {
     const bool has_variable = command != kBench && !flag->variable.empty();
-    if (has_variable && std::ranges::count(uses, flag, &Use::flag) == 0) apply_variable(options, command, *flag);
+    const bool is_given = std::ranges::count(options.given, flag, &GivenFlag::flag) != 0;
+    if (has_variable && !is_given) apply_variable(options, command, *flag);
   }
-  for (const Use& use : uses) apply(options, command, *use.flag, use.name, use.value);
-  limit_step_to_batch(options);
+  if (!options.arguments.empty()) options.models.clear();  // a bare argument beats a variable too
+  for (const GivenFlag& use : options.given) apply(options, command, *use.flag, use.name, use.value);
+  reconcile(options);
   check_sampling(options.sampling);
   return options;
+}
+
+const GivenFlag* last_given(const Options& options, std::string_view spelling) {
+  const GivenFlag* last = nullptr;
+  for (const GivenFlag& use : options.given) last = is_spelled(*use.flag, spelling) ? &use : last;
+  return last;
 }
 
 std::vector<Options> expand_sweeps(const Options& options) {
@@ -172,7 +184,7 @@ std::vector<Options> expand_sweeps(const Options& options) {
     }
     all = std::move(wider);
   }
-  std::ranges::for_each(all, limit_step_to_batch);
+  std::ranges::for_each(all, reconcile);
   return all;
 }
 

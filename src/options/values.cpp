@@ -1,5 +1,7 @@
 #include "options/values.h"
 
+#include <iconv.h>
+
 #include <algorithm>
 #include <charconv>
 #include <cmath>
@@ -31,6 +33,19 @@ void append_range(std::string_view range, std::vector<std::string>& values) {
     if (values.size() >= kMaxListValues) fail("'{}' makes more than {} values", range, kMaxListValues);
     values.push_back(std::to_string(value));
   }
+}
+
+// As PowerShell's > writes it.
+std::string from_utf16(std::string& bytes, std::string_view origin) {
+  std::string text(bytes.size() / 2 * 3, '\0');
+  char *in = bytes.data(), *out = text.data();
+  size_t unread = bytes.size(), room = text.size();
+  iconv_t converter = iconv_open("UTF-8", "UTF-16");
+  iconv(converter, &in, &unread, &out, &room);
+  iconv_close(converter);
+  if (unread != 0) fail("{} is damaged UTF-16 text; save it as UTF-8", origin);
+  text.resize(text.size() - room);
+  return text;
 }
 
 }  // namespace
@@ -119,6 +134,7 @@ std::string unescape(std::string_view text) {
 }
 
 std::string clean_text(std::string bytes, std::string_view origin) {
+  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) bytes = from_utf16(bytes, origin);
   if (bytes.find('\0') != bytes.npos) fail("{} is not UTF-8 text; if it is UTF-16, save it as UTF-8", origin);
   size_t kept = 0;
   for (size_t i = bytes.starts_with("\xEF\xBB\xBF") ? 3 : 0; i < bytes.size(); ++i) {

@@ -34,7 +34,8 @@ LogitBias to_logit_bias(std::string_view text);
 // Turns \n, \r, \t, \\, \', \" and \xHH into their bytes, and leaves any other backslash.
 std::string unescape(std::string_view text);
 
-// Text as editors save it: without a byte order mark, and with "\n" for "\r\n". Fails on UTF-16.
+// Text as editors save it: without a byte order mark, and with "\n" for "\r\n". UTF-16 with a mark
+// becomes UTF-8.
 std::string clean_text(std::string bytes, std::string_view origin);
 std::string read_text_file(const std::string& path);
 

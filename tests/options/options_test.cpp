@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "options/flags.h"
+#include "options/reference.h"
 #include "options/values.h"
 
 namespace hearth {
@@ -94,8 +95,8 @@ TEST(Options, AFlagBeatsItsVariable) {
 }
 
 TEST(Options, NotesWhatHasNoEffectAndRefusesWhatWouldChangeResults) {
-  EXPECT_THAT(parse(kServe, "--mlock --jinja -fa on -ctk f16 -sm layer --mirostat 0 --no-mmproj").notes,
-              ElementsAre(HasSubstr("--mlock has no effect")));
+  EXPECT_THAT(parse(kServe, "--poll 3 --jinja -fa on -ctk f16 -sm layer --mirostat 0 --no-mmproj").notes,
+              ElementsAre(HasSubstr("--poll has no effect")));
   EXPECT_THAT(refusal(kServe, "-ctk q8_0"), HasSubstr("-ctk q8_0 is not supported"));
   EXPECT_EQ(refusal(kServe, "--lora a.gguf"), "--lora is not supported");
   EXPECT_EQ(refusal(kServe, "--no-jinja"), "--no-jinja is not supported");
@@ -136,7 +137,8 @@ TEST(Options, ReadsFilesAsEditorsSaveThem) {
                                           "a\r\nb\\n\r\n"))
                 .run.prompt,
             "a\nb\\n");
-  EXPECT_THAT(refusal(kRun, "-f " + file_with({"\xFF\xFEh\0i\0", 6})), HasSubstr("UTF-16"));
+  EXPECT_EQ(parse(kRun, "-f " + file_with({"\xFF\xFEh\0\xE9\0\r\0\n\0", 10})).run.prompt, "h\xC3\xA9");
+  EXPECT_THAT(refusal(kRun, "-f " + file_with({"h\0i\0", 4})), HasSubstr("UTF-16"));
 }
 
 TEST(Options, ExpandsEscapesAndBiases) {

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <string>
 #include <vector>
 
 namespace hearth {
 
-enum class BenchFormat : uint8_t { md, csv, json, jsonl };
+enum class BenchFormat : uint8_t { md, csv, json, jsonl, sql };
 
 struct BenchTest {
   int prompt = 0;
@@ -18,7 +20,11 @@ struct BenchOptions {
   int repetitions = 5;
   bool warm_up = true;
   bool ceilings = true;
+  bool progress = false;
+  int delay_seconds = 0;
   BenchFormat format = BenchFormat::md;
+  std::optional<BenchFormat> error_format;  // of a copy on standard error
+  std::string report_file;
 };
 
 }  // namespace hearth

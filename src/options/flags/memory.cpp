@@ -1,3 +1,4 @@
+#include "base/ascii.h"
 #include "options/flags/table.h"
 
 namespace hearth {
@@ -6,11 +7,55 @@ namespace {
 using namespace flag_table;
 
 constexpr int kMaxThreads = 4096;
+constexpr int kMaxCpus = 1024;
+constexpr V kHexDigits = "0123456789abcdef";
 
 std::optional<int> to_gpu_layers(V text) {
   const int layers = text == "auto" ? -1 : text == "all" ? -2 : to_int(text, -2);
   if (layers == -1) return std::nullopt;
   return layers == -2 ? kAllLayers : layers;
+}
+
+void set_load_mode(O& o, V mode) {
+  to_choice(mode, "auto none mmap mlock mmap+mlock dio");
+  o.direct_io = mode == "dio";
+  o.memory.lock = mode.ends_with("mlock");
+}
+
+void set_split_mode(O& o, V mode) {
+  if (to_choice(mode, "none layer row tensor") >= 2)
+    o.notes.push_back("a model is not split across GPUs: it runs on one");
+  o.memory.split_mode = mode;
+}
+
+void set_priority(O& o, V level) {
+  constexpr std::optional<int> kNiceness[] = {5, std::nullopt, -5, -10, -20};
+  o.memory.niceness = kNiceness[to_int(level, -1, 3) + 1];
+}
+
+std::vector<int> cpus_of_mask(V text) {
+  std::string digits = lower_case(text);
+  if (digits.starts_with("0x")) digits.erase(0, 2);
+  if (digits.empty() || digits.size() > kMaxCpus / 4 || digits.find_first_not_of(kHexDigits) != V::npos) {
+    fail("'{}' is not a mask such as 0xFF", text);
+  }
+  std::vector<int> cpus;
+  for (size_t cpu = 0; cpu < 4 * digits.size(); ++cpu) {
+    if ((kHexDigits.find(digits[digits.size() - 1 - cpu / 4]) >> cpu % 4 & 1) != 0)
+      cpus.push_back(static_cast<int>(cpu));
+  }
+  return cpus;
+}
+
+// Either end may be left out.
+std::vector<int> cpus_of_range(V text) {
+  const size_t dash = text.find('-');
+  if (dash == V::npos) fail("'{}' is not a range such as 0-7", text);
+  const int first = dash == 0 ? 0 : to_int(text.substr(0, dash), 0, kMaxCpus - 1);
+  const int last = text.ends_with('-') ? kMaxCpus - 1 : to_int(text.substr(dash + 1), first, kMaxCpus - 1);
+  std::vector<int> cpus;
+  for (int cpu = first; cpu <= last; ++cpu) cpus.push_back(cpu);
+  return cpus;
 }
 
 // clang-format off
@@ -43,7 +88,7 @@ constexpr Flag kFlags[] = {
    }, {}, kSweeps},
   {"-mg --main-gpu", "N", "LLAMA_ARG_MAIN_GPU", kLoading, "Which of them to use (default: the one with most room)",
    [](O& o, V v) { o.load.main_gpu = to_int(v, 0); }, {}, kSweeps},
-  {"--list-devices", "", "", kLoading, "Print the GPUs and their memory", [](O& o, V) { o.list_devices = true; }},
+  {"--list-devices", "", "", kLoading, "Print the GPUs and their memory", [](O& o, V) { o.errand = Errand::devices; }},
   {"-fit --fit", "[on|off]", "LLAMA_ARG_FIT", kLoading,
    "Fit an unset context and layer count to the free memory (default: on)",
    [](O& o, V v) { o.load.fit = to_bool(v); }},
@@ -54,20 +99,32 @@ constexpr Flag kFlags[] = {
    [](O& o, V v) { o.load.fit_context = to_int(v, 1, kMaxPositions); }},
   {"-dio --direct-io !-ndio !--no-direct-io", "[on|off]", "LLAMA_ARG_DIO", kLoading,
    "Read the weights past the page cache", [](O& o, V v) { o.direct_io = to_bool(v); }, {}, kSweeps},
-  {"-lm --load-mode", "MODE", "LLAMA_ARG_LOAD_MODE", kLoading, "dio is --direct-io; the other modes change nothing",
-   [](O& o, V v) { o.direct_io = to_choice(v, "dio auto none mmap mlock mmap+mlock") == 0; }, {}, kSweeps},
+  {"--mlock", "", "LLAMA_ARG_MLOCK", kLoading, "Keep the CPU's weights and cache out of swap",
+   [](O& o, V v) { o.memory.lock = to_bool(v); }},
+  {"-lm --load-mode", "auto|none|mmap|mlock|mmap+mlock|dio", "LLAMA_ARG_LOAD_MODE", kLoading,
+   "dio is --direct-io, and mlock is --mlock; weights are read into memory whenever they fit", set_load_mode, {}, kSweeps},
+  {"-sm --split-mode", "none|layer|row|tensor", "LLAMA_ARG_SPLIT_MODE", kLoading,
+   "A model runs on one GPU in every mode; row and tensor ignore -mg", set_split_mode, {}, kSweeps},
+  {"-C --cpu-mask", "HEX", "", kLoading, "Run on these logical CPUs",
+   [](O& o, V v) { o.memory.cpus = cpus_of_mask(v); }, {}, kSweeps},
+  {"-Cr --cpu-range", "FIRST-LAST", "", kSized, "Run on this range of logical CPUs",
+   [](O& o, V v) { o.memory.cpus = cpus_of_range(v); }},
+  {"--prio", "N", "", kLoading, "The process's priority, from -1 (low) to 3 (highest); 0 leaves it", set_priority},
   {"-mmp --mmap !--no-mmap", "[on|off]", "LLAMA_ARG_MMAP", kLoading,
-   "weights are read into memory whenever they fit", nullptr, "off 0"},
-  {"--mlock", "", "LLAMA_ARG_MLOCK", kLoading, "memory is not locked", nullptr, "off"},
+   "weights are read into memory whenever they fit", nullptr, "off"},
+  {"-ts --tensor-split", "SHARES", "LLAMA_ARG_TENSOR_SPLIT", kLoading, "a model runs on one GPU, which -mg chooses", nullptr, "0"},
   {"-tb --threads-batch", "N", "", kSized, "-t sets the threads for prompts too", nullptr, "-1"},
-  {"--numa", "MODE", "LLAMA_ARG_NUMA", kLoading, "threads follow the process's CPU affinity", nullptr},
-  {"--prio", "N", "", kLoading, "the priority is left as it is", nullptr, "0"},
-  {"--poll", "N", "", kLoading, "threads choose how long to spin", nullptr},
+  {"-Cb --cpu-mask-batch -Crb --cpu-range-batch --cpu-strict-batch --prio-batch --poll-batch", "VALUE", "", kSized,
+   "prompts run on the same threads as generation", nullptr},
+  {"--cpu-strict", "0|1", "", kLoading, "threads may move among the allowed CPUs", nullptr, "0"},
+  {"--numa", "MODE", "LLAMA_ARG_NUMA", kLoading, "threads follow the process's CPU affinity", nullptr, "numactl"},
+  {"--poll", "N", "", kLoading, "threads choose how long to spin", nullptr, "50"},
   {"--warmup !--no-warmup", "", "", kSized, "there is no warm-up", nullptr, "off"},
-  {"-sm --split-mode", "MODE", "LLAMA_ARG_SPLIT_MODE", kLoading, "", nullptr, "none layer"},
-  {"-ts --tensor-split", "SHARES", "LLAMA_ARG_TENSOR_SPLIT", kLoading, "", nullptr},
+  {"--repack !-nr !--no-repack", "", "LLAMA_ARG_REPACK", kSized, "weights are always repacked", nullptr, "on"},
+  {"--no-host", "[on|off]", "LLAMA_ARG_NO_HOST", kLoading, "the CPU's weights are never in pinned memory", nullptr, "on off"},
   {"-ot --override-tensor", "RULES", "LLAMA_ARG_OVERRIDE_TENSOR", kLoading, "", nullptr},
   {"-nkvo --no-kv-offload", "[on|off]", "", kLoading, "", nullptr, "off"},
+  {"-rpc --rpc", "SERVERS", "LLAMA_ARG_RPC", kLoading, "", nullptr},
 };
 // clang-format on
 

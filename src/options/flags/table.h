@@ -20,6 +20,7 @@ std::span<const Flag> server_flags();
 std::span<const Flag> router_flags();
 std::span<const Flag> run_flags();
 std::span<const Flag> bench_flags();
+std::span<const Flag> compare_flags();
 std::span<const Flag> perplexity_flags();
 std::span<const Flag> quantize_flags();
 std::span<const Flag> logging_flags();
@@ -31,13 +32,17 @@ using V = std::string_view;
 
 constexpr int kServing = kServe | kPlan;
 constexpr int kChatting = kRun | kServing;
-constexpr int kSized = kChatting | kPerplexity | kCompare;  // bench works out its own context
+constexpr int kSized = kChatting | kPerplexity;  // bench works out its own context
 constexpr int kLoading = kSized | kBench;
 constexpr int kOpening = kLoading | kQuantize | kShow;
 constexpr int kManaging = kPull | kList | kPs | kStop | kRemove | kCopy | kCreate;
-constexpr int kAny = kOpening | kManaging;
+constexpr int kAny = kOpening | kCompare | kManaging;
 constexpr int kMaxPositions = 1 << 24;
 constexpr bool kSweeps = true;
+
+inline Colours to_colours(V text) {
+  return text == "auto" ? Colours::automatic : to_bool(text) ? Colours::on : Colours::off;
+}
 
 }  // namespace flag_table
 }  // namespace hearth
