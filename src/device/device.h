@@ -25,6 +25,17 @@ struct Capacity {
 // Fails if the step asks for more.
 void check_step(const Step& step, const Capacity& capacity);
 
+// Where the operations take the span's first token to be.
+inline int first_position(const Program& program, const Span& span) {
+  return span.role == Role::draft && program.drafts_stand_still ? span.position - span.draft_depth - 1 : span.position;
+}
+
+// For the pick that follows `guesses` of the span's guesses: the new token's position, and the penalties' window.
+inline int picked_position(const Span& span, int guesses) {
+  return span.position + static_cast<int>(span.tokens.size()) - span.guesses + guesses;
+}
+std::vector<Token> recent_after(const Span& span, int guesses);
+
 struct Footprint {
   size_t weights = 0;
   size_t cache = 0;  // keys, values and recurrent state
@@ -47,8 +58,8 @@ class Executable {
   virtual ~Executable() = default;
 
   // Runs a stage; a step goes through those that it needs in order. Exports are in `exchange` on return. The stage that
-  // ends in Logits may return before it has finished, and queues a result. Only a one-stage program may be given
-  // kLastPick.
+  // has Logits may return before it has finished, and queues a result. kLastPick may be given only if a step takes one
+  // stage, and not after a span with guesses.
   virtual void run(int stage, const Step& step, Exchange& exchange) = 0;
 
   // Waits for the oldest queued result. At most two are queued.
@@ -72,6 +83,9 @@ class Executable {
   };
 
   virtual std::vector<Extent> extents(Unit unit) const = 0;
+
+  // Brings the sequence's extents up to its last commit.
+  virtual void settle(int /*sequence*/) {}
 
   // Between any two of the host's and the device's memory. May only queue the copy.
   virtual void move_bytes(void* to, const void* from, size_t bytes);

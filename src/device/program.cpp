@@ -34,7 +34,19 @@ Values inputs_of(const Op& op) {
 }
 
 Values outputs_of(const Op& op) {
-  return std::visit([](const auto& each) { return written_by(each); }, op);
+  Values values = std::visit([](const auto& each) { return written_by(each); }, op);
+  std::erase_if(values, [](Value value) { return !value; });
+  return values;
+}
+
+Value leading_value(const Op& op) {
+  const Values outputs = outputs_of(op);
+  return outputs.empty() ? inputs_of(op).front() : outputs.front();
+}
+
+bool has_state(const Op& op) {
+  return std::holds_alternative<ShortConvolution>(op) || std::holds_alternative<DeltaRule>(op) ||
+         std::holds_alternative<Carry>(op);
 }
 
 }  // namespace hearth

@@ -22,11 +22,21 @@ struct Value {
 };
 
 // Which tokens of a step a value has rows for. An operation whose result has no rows is skipped.
-enum class Rows : uint8_t { all, outputs };
+enum class Rows : uint8_t {
+  all,
+  outputs,
+  both,  // all, but the outputs' rows have the bits that they would have as Rows::outputs
+};
+
+// A drafter may have two heads, of which a step computes one.
+enum class Head : uint8_t { none, trimmed, whole };
 
 struct ValueShape {
   int width = 0;
   Rows rows = Rows::all;
+  Head head = Head::none;  // whose logits these are
+
+  bool is_computed(bool whole_vocabulary) const { return head != (whole_vocabulary ? Head::trimmed : Head::whole); }
 };
 
 // x / sqrt(mean(x^2) + epsilon) * weight, over each run of `width` columns. Width 0: no norm. No weight: ones.
@@ -58,7 +68,7 @@ struct Embed {
   Value out;
 };
 
-// Keeps the rows of the tokens whose logits are wanted.
+// Keeps the rows that `out` has: those of the tokens whose logits are wanted, or with Rows::both all of them.
 struct KeepOutputs {
   Value in;
   Value out;
@@ -72,6 +82,7 @@ struct Term {
 };
 
 // out = (base + branch_scale * norm(first + second)) * out_scale. `second` is optional. All norms have one width.
+// With no base, only `first.value` and `norm` may be set.
 struct Combine {
   Value base;
   Term first;
@@ -119,7 +130,8 @@ struct Rope {
 };
 
 // Normalises and rotates q and k, appends k and v to the cache, and attends to the cache as stored.
-// Without k and v it only reads a cache that an earlier operation fills; only then may q have Rows::outputs.
+// Without k and v it only reads a cache that an earlier operation fills; only then may q have other rows than all.
+// Without q and `out` it only appends.
 struct Attention {
   Value q, k, v;
   int cache = 0;
@@ -133,6 +145,7 @@ struct Attention {
   int temperature_span = 1;
   std::vector<float> sinks;  // [heads], or empty
   Value out;
+  int ahead = 0;  // without k and v: q is rotated, and its window begins, as if it stood so many positions later
 };
 
 // Depthwise and causal; the last tap meets the current token. Its history is part of a sequence's state.
@@ -162,14 +175,27 @@ struct DeltaRule {
   Value out;
 };
 
-// The program's end: logits = cap * tanh(scale * in / cap), or scale * in where cap is 0.
+// A sequence carries one row from token to token, as part of its state. A token leaves `in`, and `out` is what the
+// token before it left, or zeros. Either may be absent. Draft spans start from the model's row and then carry their
+// own.
+struct Carry {
+  Value in;
+  Value out;
+};
+
+// A step's result: logits = cap * tanh(scale * in / cap), or scale * in where cap is 0.
 struct Logits {
   Value in;
   float scale = 1;
   float cap = 0;
+  // For a trimmed vocabulary, each token's column of `in`, or -1 for a logit of minus infinity.
+  std::vector<int32_t> columns;
+
+  int vocabulary() const { return columns.empty() ? in.width : static_cast<int>(columns.size()); }
 };
 
-using Op = std::variant<Embed, KeepOutputs, Combine, Linear, Experts, Attention, ShortConvolution, DeltaRule, Logits>;
+using Op =
+    std::variant<Embed, KeepOutputs, Combine, Linear, Experts, Attention, ShortConvolution, DeltaRule, Carry, Logits>;
 
 // Operations that a device runs without a pause. Values from and for other devices pass through host memory.
 // A GPU keeps no value from one stage to the next.
@@ -180,6 +206,7 @@ struct Stage {
   // If not 0, a GPU keeps none of the stage's matrices, and streams them through a buffer of about this size whenever
   // it runs. Such a stage has only Combine, Linear and Experts with rows for all tokens, and runs only prompts.
   size_t stream_bytes = 0;
+  bool drafts = false;  // runs for steps of draft spans, as no other stage does
 };
 
 // One device's share of a model: a single stage if it has all of it. Ids mean the same on every device, so `values`
@@ -188,10 +215,17 @@ struct Program {
   std::vector<ValueShape> values;
   std::vector<KvCache> caches;
   std::vector<Stage> stages;
+  // The drafter writes no cache, and every span of a round stands at the last token that the model has seen.
+  bool drafts_stand_still = false;
 };
 
 // The values that an operation reads and writes, without absent ones.
 std::vector<Value> inputs_of(const Op& op);
 std::vector<Value> outputs_of(const Op& op);
+// The value whose rows say when an operation runs: its first output, or else its first input.
+Value leading_value(const Op& op);
+
+// Whether an operation has a part in Unit::state.
+bool has_state(const Op& op);
 
 }  // namespace hearth

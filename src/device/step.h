@@ -62,6 +62,7 @@ struct Span {
 
 struct Step {
   std::vector<Span> spans;
+  bool whole_vocabulary = false;  // of draft spans; the runner sets it for text that the trimmed one suits badly
 };
 
 struct SpanResult {

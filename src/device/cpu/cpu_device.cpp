@@ -61,7 +61,9 @@ class CpuExecutable final : public HostExecutable {
 
  private:
   std::vector<Extent> extents(Unit unit) const override {
-    if (unit == Unit::state) return {{context_.states.at<uint8_t>(0), context_.state_bytes, context_.state_bytes}};
+    if (unit == Unit::state) {
+      return {{context_.states.at<uint8_t>(0), context_.state_bytes, context_.state_bytes}, carried_extent()};
+    }
     std::vector<Extent> all;
     for (const auto& [id, place] : prepared_.plan.caches) {
       if (unit_of(program().caches[id]) != unit) continue;

@@ -48,7 +48,7 @@ struct Plan {
 
   // The most rows that a value has in a step.
   size_t most_rows(Value value) const {
-    return program.values[value.id].rows == Rows::all ? capacity.step_tokens : capacity.step_outputs;
+    return program.values[value.id].rows == Rows::outputs ? capacity.step_outputs : capacity.step_tokens;
   }
 };
 

@@ -1,64 +1,67 @@
 // The operations that carry state from token to token.
 
 #include <cmath>
-#include <limits>
 
 #include "device/cpu/operation.h"
 
 namespace hearth::cpu {
 namespace {
 
-// A causal convolution in tasks of some rows and `chunk` channels.
+// A causal convolution in tasks of some tokens and `chunk` channels.
 class Convolver {
  public:
   Convolver(const Convolution& convolution, int chunk, Plan& plan)
       : taps_(convolution.taps),
         channels_(static_cast<int>(convolution.weight.size()) / taps_),
         chunk_(chunk),
-        task_rows_(std::max(16, taps_)),
+        task_tokens_(std::max(16, taps_)),
         weights_(convolution.weight.size()),
         history_(plan.state.take<float>(static_cast<size_t>(taps_ - 1) * channels_)),
-        window_(plan.thread_scratch.take<float>(static_cast<size_t>(task_rows_ + taps_) * chunk)) {
+        window_(plan.thread_scratch.take<float>(static_cast<size_t>(task_tokens_ + taps_) * chunk)) {
     for (size_t i = 0; i < weights_.size(); ++i) weights_[i % taps_ * channels_ + i / taps_] = convolution.weight[i];
   }
 
-  // read(row, channel, count, out) gives the input; write(row, channel, count, result) takes the result, and may change
-  // it.
+  // read(run, token, channel, count, out) gives the input; write(run, token, channel, count, result) takes the result,
+  // and may change it.
   template <class Read, class Write>
-  void run(const Context& context, std::span<const TokenRow> rows, const Read& read, const Write& write) const {
-    const std::vector<RowRun> runs = runs_of(rows, task_rows_);
+  void run(const Context& context, const Read& read, const Write& write) const {
+    std::vector<std::pair<const StateRun*, int>> starts;
+    for (const StateRun& run : context.values.state_runs()) {
+      for (int token = 0; token < run.tokens; token += task_tokens_) starts.emplace_back(&run, token);
+    }
     const int chunks = ceil_div(channels_, chunk_);
     const int past = taps_ - 1;
-    context.pool.run(static_cast<int>(runs.size()) * chunks, [&](int task, int thread) {
-      const RowRun run = runs[task / chunks];
+    context.pool.run(static_cast<int>(starts.size()) * chunks, [&](int task, int thread) {
+      const StateRun& run = *starts[task / chunks].first;
+      const int first = starts[task / chunks].second;
+      const int tokens = std::min(task_tokens_, run.tokens - first);
       const int channel = task % chunks * chunk_;
       const int count = std::min(chunk_, channels_ - channel);
-      const Span& span = *rows[run.first].span;
       auto* window = context.own<float>(thread, window_);
-      for (int i = 0; i < run.count; ++i) read(run.first + i, channel, count, window + (past + i) * count);
+      for (int i = 0; i < tokens; ++i) read(run, first + i, channel, count, window + (past + i) * count);
 
-      if (rows[run.first].position != span.position) {
-        for (int i = 0; i < past; ++i) read(run.first - past + i, channel, count, window + i * count);
+      if (first != 0) {
+        for (int i = 0; i < past; ++i) read(run, first - past + i, channel, count, window + i * count);
       } else {
-        // Only a span's first task reads the history, so it also writes the next.
-        float* history = context.state(span.sequence, history_) + channel * past;
-        if (span.position == 0) std::fill_n(history, past * count, 0.0F);
+        // Only a run's first task reads the history, so it also writes the next.
+        float* history = context.state(run.sequence, history_) + channel * past;
+        if (run.fresh) std::fill_n(history, past * count, 0.0F);
         std::copy_n(history, past * count, window);
-        for (int i = 0, index = static_cast<int>(span.tokens.size()); i < past; ++i, ++index) {
+        for (int i = 0, index = run.certain; i < past; ++i, ++index) {
           if (index < past) std::copy_n(window + index * count, count, history + i * count);
-          if (index >= past) read(run.first + index - past, channel, count, history + i * count);
+          if (index >= past) read(run, index - past, channel, count, history + i * count);
         }
       }
-      for (int i = 0; i < run.count; ++i) {
-        float* oldest = window + i * count;  // which no later row needs
+      for (int i = 0; i < tokens; ++i) {
+        float* oldest = window + i * count;  // which no later token needs
         context.kernels.convolve(oldest, &weights_[channel], channels_, taps_, count, oldest);
-        write(run.first + i, channel, count, oldest);
+        write(run, first + i, channel, count, oldest);
       }
     });
   }
 
  private:
-  int taps_, channels_, chunk_, task_rows_;
+  int taps_, channels_, chunk_, task_tokens_;
   std::vector<float> weights_;  // [taps][channels]
   size_t history_;              // [chunks][taps - 1][chunk]
   size_t window_;
@@ -72,14 +75,18 @@ class ShortConvolutionOperation final : public Operation {
       : op_(op), convolver_(op.convolution, kChunkChannels, plan) {}
 
   void run(const Context& context) override {
-    const auto part = [&](int index, int row) { return context.values.row(op_.in, row) + index * op_.out.width; };
+    const auto part = [&](int index, const StateRun& run, int token) {
+      return context.values.state_input(op_.in, run, token) + index * op_.out.width;
+    };
     convolver_.run(
-        context, context.values.rows(op_.in),
-        [&](int row, int channel, int count, float* out) {
-          context.kernels.multiply(part(0, row) + channel, part(2, row) + channel, count, out);
+        context,
+        [&](const StateRun& run, int token, int channel, int count, float* out) {
+          context.kernels.multiply(part(0, run, token) + channel, part(2, run, token) + channel, count, out);
         },
-        [&](int row, int channel, int count, float* result) {
-          context.kernels.multiply(part(1, row) + channel, result, count, context.values.row(op_.out, row) + channel);
+        [&](const StateRun& run, int token, int channel, int count, float* result) {
+          if (token < run.replayed) return;
+          float* out = context.values.row(op_.out, run.row_of(token));
+          context.kernels.multiply(part(1, run, token) + channel, result, count, out + channel);
         });
   }
 
@@ -97,44 +104,28 @@ class DeltaRuleOperation final : public Operation {
         strip_floats_(static_cast<size_t>(size_) * plan.kernels.panel),
         convolver_(op.convolution, round_up(kChunkChannels, size_), plan),
         state_(plan.state.take<float>(strip_floats_ * strips_ * op.value_heads)),
-        heads_(plan.scratch.take<float>(plan.most_rows(op.qkv) * op.qkv.width)),
-        rates_(plan.scratch.take<float>(plan.most_rows(op.qkv) * op.value_heads * 2)) {}
+        heads_(plan.scratch.take<float>(most_tokens(plan.capacity) * op.qkv.width)),
+        rates_(plan.scratch.take<float>(most_tokens(plan.capacity) * op.value_heads * 2)),
+        spare_strip_(plan.thread_scratch.take<float>(strip_floats_)) {}
 
   void run(const Context& context) override {
     const HostExecutable& values = context.values;
     const Kernels& kernels = context.kernels;
-    const auto rows = values.rows(op_.qkv);
     convolver_.run(
-        context, rows,
-        [&](int row, int channel, int count, float* out) {
-          std::copy_n(values.row(op_.qkv, row) + channel, count, out);
+        context,
+        [&](const StateRun& run, int token, int channel, int count, float* out) {
+          std::copy_n(values.state_input(op_.qkv, run, token) + channel, count, out);
         },
-        [&](int row, int channel, int count, float* result) {
-          for (int i = 0; i < count; i += size_) write_head(context, (channel + i) / size_, row, result + i);
+        [&](const StateRun& run, int token, int channel, int count, float* result) {
+          for (int i = 0; i < count; i += size_) write_head(context, (channel + i) / size_, run, token, result + i);
         });
 
-    const std::vector<RowRun> spans = runs_of(rows, std::numeric_limits<int>::max());
-    const int span_tasks = op_.value_heads * strips_;
-    context.pool.run(static_cast<int>(spans.size()) * span_tasks, [&](int task, int /*thread*/) {
-      const RowRun run = spans[task / span_tasks];
-      const Span& span = *rows[run.first].span;
-      const int head = task % span_tasks / strips_;
-      const int column = task % strips_ * kernels.panel;
-      float* state = context.state(span.sequence, state_) + task % span_tasks * strip_floats_;
-      if (span.position == 0) std::fill_n(state, strip_floats_, 0.0F);
-      kernels.delta_rule({.state = state,
-                          .head_size = size_,
-                          .columns = std::min(kernels.panel, size_ - column),
-                          .tokens = run.count,
-                          .q = head_of(context, head % op_.key_heads, run.first),
-                          .k = head_of(context, op_.key_heads + head % op_.key_heads, run.first),
-                          .v = head_of(context, 2 * op_.key_heads + head, run.first) + column,
-                          .rates = rates_of(context, head, run.first),
-                          .out = values.row(op_.out, run.first) + head * size_ + column,
-                          .out_stride = values.stride(op_.out)});
+    const int run_tasks = op_.value_heads * strips_;
+    context.pool.run(static_cast<int>(values.state_runs().size()) * run_tasks, [&](int task, int thread) {
+      advance_strip(context, values.state_runs()[task / run_tasks], task % run_tasks, thread);
     });
 
-    context.for_each_row(rows.size(), op_.out.width, [&](int row, int /*thread*/) {
+    context.for_each_row(values.rows(op_.out).size(), op_.out.width, [&](int row, int /*thread*/) {
       float* out = values.row(op_.out, row);
       kernels.normalise(op_.norm, out, op_.out.width, out);
       kernels.multiply(out, values.row(op_.z, row), op_.out.width, out);
@@ -143,17 +134,54 @@ class DeltaRuleOperation final : public Operation {
   }
 
  private:
+  static size_t most_tokens(const Capacity& capacity) {
+    return capacity.step_tokens + static_cast<size_t>(capacity.running) * capacity.guesses;
+  }
+
+  static size_t place_of(const Context& context, int head, const StateRun& run, int token) {
+    const StateRun& last = context.values.state_runs().back();
+    return static_cast<size_t>(head) * (last.first_token + last.tokens) + run.first_token + token;
+  }
+
   // Heads are counted through q, k and v.
-  float* head_of(const Context& context, int head, int row) const {
-    return context.scratch.at<float>(heads_) + (head * context.values.rows(op_.qkv).size() + row) * size_;
+  float* head_of(const Context& context, int head, const StateRun& run, int token) const {
+    return context.scratch.at<float>(heads_) + place_of(context, head, run, token) * size_;
   }
 
-  float* rates_of(const Context& context, int value_head, int row) const {
-    return context.scratch.at<float>(rates_) + (value_head * context.values.rows(op_.qkv).size() + row) * 2;
+  float* rates_of(const Context& context, int value_head, const StateRun& run, int token) const {
+    return context.scratch.at<float>(rates_) + place_of(context, value_head, run, token) * 2;
   }
 
-  void write_head(const Context& context, int head, int row, const float* convolved) const {
-    float* out = head_of(context, head, row);
+  // The strip stays in the L1 cache throughout, and so does the copy on which the guesses work.
+  void advance_strip(const Context& context, const StateRun& run, int strip, int thread) const {
+    const int head = strip / strips_;
+    const int column = strip % strips_ * context.kernels.panel;
+    float* stored = context.state(run.sequence, state_) + strip * strip_floats_;
+    auto* spare = context.own<float>(thread, spare_strip_);
+    const auto advance = [&](float* state, int first, int end) {
+      if (first == end) return;
+      const bool replays = first < run.replayed;
+      context.kernels.delta_rule(
+          {.state = state,
+           .head_size = size_,
+           .columns = std::min(context.kernels.panel, size_ - column),
+           .tokens = end - first,
+           .q = head_of(context, head % op_.key_heads, run, first),
+           .k = head_of(context, op_.key_heads + head % op_.key_heads, run, first),
+           .v = head_of(context, 2 * op_.key_heads + head, run, first) + column,
+           .rates = rates_of(context, head, run, first),
+           .out = replays ? spare : context.values.row(op_.out, run.row_of(first)) + head * size_ + column,
+           .out_stride = replays ? 0 : context.values.stride(op_.out)});
+    };
+    if (run.fresh) std::fill_n(stored, strip_floats_, 0.0F);
+    advance(stored, 0, run.replayed);
+    advance(stored, run.replayed, run.certain);
+    if (run.certain < run.tokens) std::copy_n(stored, strip_floats_, spare);
+    advance(spare, run.certain, run.tokens);
+  }
+
+  void write_head(const Context& context, int head, const StateRun& run, int token, const float* convolved) const {
+    float* out = head_of(context, head, run, token);
     context.kernels.gate(convolved, convolved, size_, out);
     if (head < 2 * op_.key_heads) {
       const float length = std::max(std::sqrt(context.kernels.sum_of_squares(out, size_)), op_.norm.epsilon);
@@ -162,11 +190,11 @@ class DeltaRuleOperation final : public Operation {
       return;
     }
     const int value_head = head - 2 * op_.key_heads;
-    const float alpha = context.values.row(op_.alpha, row)[value_head] + op_.alpha_bias[value_head];
+    const float alpha = context.values.state_input(op_.alpha, run, token)[value_head] + op_.alpha_bias[value_head];
     const float log_decay = op_.decay[value_head] * (alpha > 20 ? alpha : std::log1p(std::exp(alpha)));
-    float* rates = rates_of(context, value_head, row);
+    float* rates = rates_of(context, value_head, run, token);
     rates[0] = log_decay < -40 ? 0 : std::exp(log_decay);  // subnormal products are slow
-    rates[1] = 1 / (1 + std::exp(-context.values.row(op_.beta, row)[value_head]));
+    rates[1] = 1 / (1 + std::exp(-context.values.state_input(op_.beta, run, token)[value_head]));
   }
 
   const DeltaRule& op_;
@@ -175,8 +203,9 @@ class DeltaRuleOperation final : public Operation {
   size_t strip_floats_;
   Convolver convolver_;
   size_t state_;  // [value_heads][strips]
-  size_t heads_;  // [heads][rows][size]
-  size_t rates_;  // [value_heads][rows][2]
+  size_t heads_;  // [heads][tokens][size]
+  size_t rates_;  // [value_heads][tokens][2]
+  size_t spare_strip_;
 };
 
 }  // namespace

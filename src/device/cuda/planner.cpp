@@ -18,6 +18,8 @@ void plan(PassBuilder& builder, const KeepOutputs& op) {
   builder.copy(builder.view_in_prompt(op.in), builder.view(op.out), op.out.width);
 }
 
+void plan(PassBuilder& /*builder*/, const Carry& /*op*/) { fail("the CUDA device takes no drafter"); }
+
 void plan(PassBuilder& builder, const Logits& op) {
   Workspace& workspace = builder.workspace;
   const int blocks = ceil_div(op.in.width, kLogitBlock);

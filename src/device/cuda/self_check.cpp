@@ -92,6 +92,7 @@ class Checker {
   Checker(const Program& program, const GpuInfo& gpu) : program_(program), gpu_(gpu) {}
 
   void operator()(const KeepOutputs& /*op*/) {}
+  void operator()(const Carry& /*op*/) {}
   void operator()(const Logits& /*op*/) {}
 
   void operator()(const Embed& op) {

@@ -51,6 +51,7 @@ class ReferenceExecutable final : public HostExecutable {
     std::vector<Extent> all;
     if (unit == Unit::state) {
       for (const auto& [id, state] : states_) all.push_back({state.memory.at<uint8_t>(0), state.bytes, state.bytes});
+      all.push_back(carried_extent());
       return all;
     }
     for (const auto& [id, memory] : caches_) {
@@ -67,15 +68,25 @@ class ReferenceExecutable final : public HostExecutable {
   Vector read(Value value, size_t index) const { return {row(value, index), row(value, index) + value.width}; }
   void write(Value value, size_t index, const Vector& numbers) const { std::ranges::copy(numbers, row(value, index)); }
 
-  std::span<float> state(Value out, const TokenRow& token) {
+  // Calls advance(input, state, row) for each token; a replayed one has no row. Guesses advance a copy of the state.
+  template <class Advance>
+  void for_each_token(Value out, const Advance& advance) {
     const State& all = states_.at(out.id);
-    const std::span numbers(all.memory.at<float>(token.span->sequence * all.bytes), all.bytes / sizeof(float));
-    if (token.position == 0) std::ranges::fill(numbers, 0.0F);
-    return numbers;
+    for (const StateRun& run : state_runs()) {
+      std::span numbers(all.memory.at<float>(run.sequence * all.bytes), all.bytes / sizeof(float));
+      if (run.fresh) std::ranges::fill(numbers, 0.0F);
+      Vector copy;
+      for (int token = 0; token < run.tokens; ++token) {
+        if (token == run.certain) numbers = copy = Vector(numbers.begin(), numbers.end());
+        const auto input = [&](Value value) { return state_input(value, run, token); };
+        advance(input, numbers, token < run.replayed ? std::nullopt : std::optional(run.row_of(token)));
+      }
+    }
   }
 
-  // HostExecutable runs these two.
+  // HostExecutable runs these three.
   static void compute(const KeepOutputs& /*op*/) {}
+  static void compute(const Carry& /*op*/) {}
   static void compute(const Logits& /*op*/) {}
 
   void compute(const Embed& op) {
@@ -100,7 +111,7 @@ class ReferenceExecutable final : public HostExecutable {
       }
       branch = normed(std::move(branch), op.norm);
       for (int i = 0; i < op.out.width; ++i) {
-        row(op.out, r)[i] = (row(op.base, r)[i] + op.branch_scale * branch[i]) * op.out_scale;
+        row(op.out, r)[i] = ((op.base ? row(op.base, r)[i] : 0) + op.branch_scale * branch[i]) * op.out_scale;
       }
     }
   }
@@ -169,21 +180,20 @@ class ReferenceExecutable final : public HostExecutable {
 
   void compute(const ShortConvolution& op) {
     const int width = op.out.width;
-    for (size_t r = 0; r < rows(op.out).size(); ++r) {
-      const float* in = row(op.in, r);
+    for_each_token(op.out, [&](const auto& input, std::span<float> history, std::optional<int> r) {
+      const float* in = input(op.in);
       Vector gated(width);
       for (int i = 0; i < width; ++i) gated[i] = in[i] * in[2 * width + i];
-      const Vector convolved = convolve(op.convolution, gated, state(op.out, rows(op.out)[r]));
-      for (int i = 0; i < width; ++i) row(op.out, r)[i] = in[width + i] * convolved[i];
-    }
+      const Vector convolved = convolve(op.convolution, gated, history);
+      for (int i = 0; r && i < width; ++i) row(op.out, *r)[i] = in[width + i] * convolved[i];
+    });
   }
 
   void compute(const DeltaRule& op) {
     const int size = op.head_size;
     const size_t history = history_floats(op.convolution);
-    for (size_t r = 0; r < rows(op.out).size(); ++r) {
-      const std::span<float> numbers = state(op.out, rows(op.out)[r]);
-      Vector qkv = convolve(op.convolution, read(op.qkv, r), numbers.first(history));
+    for_each_token(op.out, [&](const auto& input, std::span<float> numbers, std::optional<int> r) {
+      Vector qkv = convolve(op.convolution, {input(op.qkv), input(op.qkv) + op.qkv.width}, numbers.first(history));
       std::ranges::transform(qkv, qkv.begin(), silu);
       const auto part = [&](int index) { return &qkv[static_cast<size_t>(index) * size]; };
       for (int index = 0; index < 2 * op.key_heads; ++index) {
@@ -195,8 +205,8 @@ class ReferenceExecutable final : public HostExecutable {
         const float* q = part(head % op.key_heads);
         const float* k = part(op.key_heads + head % op.key_heads);
         const float* v = part(2 * op.key_heads + head);
-        const float decay = std::exp(op.decay[head] * softplus(row(op.alpha, r)[head] + op.alpha_bias[head]));
-        const float rate = sigmoid(row(op.beta, r)[head]);
+        const float decay = std::exp(op.decay[head] * softplus(input(op.alpha)[head] + op.alpha_bias[head]));
+        const float rate = sigmoid(input(op.beta)[head]);
         Vector out(size);
         for (int i = 0; i < size; ++i) {
           float* memory = &numbers[history + static_cast<size_t>(head * size + i) * size];
@@ -206,9 +216,11 @@ class ReferenceExecutable final : public HostExecutable {
           out[i] = static_cast<float>(dot(memory, q, size));
         }
         out = normed(std::move(out), op.norm);
-        for (int i = 0; i < size; ++i) row(op.out, r)[head * size + i] = out[i] * silu(row(op.z, r)[head * size + i]);
+        for (int i = 0; r && i < size; ++i) {
+          row(op.out, *r)[head * size + i] = out[i] * silu(row(op.z, *r)[head * size + i]);
+        }
       }
-    }
+    });
   }
 
   struct State {
