@@ -1,4 +1,4 @@
-"""Grammars beside Python's jsonschema and re: what they let a model write is valid, and what is valid can be written."""
+"""Grammars beside jsonschema, pydantic and re: what a model may write is valid, and what is valid may be written."""
 
 import datetime
 import enum

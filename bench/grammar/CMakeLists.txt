@@ -1,0 +1,2 @@
+add_executable(hearth_grammar main.cpp)
+target_link_libraries(hearth_grammar PRIVATE hearth_text hearth_engine)

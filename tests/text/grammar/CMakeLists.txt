@@ -1,0 +1,1 @@
+hearth_test(grammar USES hearth_text)
