@@ -8,7 +8,7 @@
 namespace hearth::grammar {
 
 // Earley's recogniser as an automaton that is built as it runs. A state is a set of items. An item's origin is not a
-// position in the text but the set of calls that waited there, stored once, so the same situation is the same state
+// position in the text but the calls that wait for its rule, stored once, so the same situation is the same state
 // and a step that has been taken before is one look-up.
 class Automaton {
  public:
@@ -31,20 +31,21 @@ class Automaton {
   Expressions& expressions() { return expressions_; }
 
  private:
+  using List = uint32_t;  // of items; 0 is the empty one
+
   static constexpr State kUnknown = UINT32_MAX;
   static constexpr uint32_t kRoot = UINT32_MAX;  // as a rule
-  static constexpr uint32_t kHere = UINT32_MAX;  // as an origin: the calls of the set that holds it
+  // As an origin: in the state in the making, that state; in a stored list of left-recursive calls, that list.
+  static constexpr List kHere = UINT32_MAX;
 
   struct Item {
-    Expr rest;      // what is left of
-    uint32_t rule;  // this rule,
-    uint32_t origin;
-    uint32_t awaits = kRoot;  // in a list of calls: the rule that must end before `rest` begins
+    uint32_t awaits;  // for a call, the rule that must end before `rest` begins; else kRoot
+    uint32_t rule;
+    Expr rest;  // of the rule
+    List origin;
 
     auto operator<=>(const Item&) const = default;
   };
-
-  using List = uint32_t;  // of items; 0 is the empty one
 
   struct Link {
     Item item;
@@ -52,17 +53,20 @@ class Automaton {
   };
 
   struct Parts {
-    List items, calls;
+    List items;
     uint32_t accepts;
   };
 
   template <class Visitor>
-  void for_each(List list, List here, const Visitor& visit);
-  List list_of(std::vector<Item>& items);
+  void for_each(List list, const Visitor& visit);
+  List list_of(std::span<Item> items);
 
   State learn_move(State state, uint8_t byte);
+  void add(uint32_t rule, Expr rest, List origin) { agenda_.intern({kRoot, rule, rest, origin}); }
   void predict(Item caller);
   void complete(Item ended);
+  void settle_origins();
+  void merge_origins();
   State close();
 
   Expressions expressions_;

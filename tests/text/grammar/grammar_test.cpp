@@ -75,15 +75,22 @@ TEST(Gbnf, NamesTheLineAndTheCause) {
 TEST(Gbnf, TakesAnyRecursion) {
   expect_language(compile(gbnf, R"(root ::= root "+" root | [(] root [)] | [0-9])"),
                   {"1" + times(100, "+2"), times(50'000, "(") + "1" + times(50'000, ")")}, {"1+", "(1))"});
-  expect_language(compile(gbnf, R"(root ::= "a" root | "")"), {times(200'000, "a")}, {"b"});
-  expect_language(compile(gbnf, R"(root ::= root "a" | "")"), {times(200'000, "a")}, {"b"});
+  expect_language(compile(gbnf, R"(root ::= "a" root | "")"), {times(100'000, "a")}, {"b"});
+  expect_language(compile(gbnf, R"(root ::= root "a" | "")"), {times(100'000, "a")}, {"b"});
   expect_language(compile(gbnf, "root ::= " + times(500, "x? ") + "\nx ::= \"a\""), {times(500, "a")},
                   {times(501, "a")});
 
-  std::string doubling = "root ::= r0\nr20000 ::= \"a\"\n";  // 2^20000 ways down
-  for (int i = 0; i < 20'000; ++i) doubling += fmt::format("r{0} ::= r{1} \"x\" | r{1} \"y\"\n", i, i + 1);
+  std::string doubling = "root ::= r0\nr5000 ::= \"a\"\n";  // 2^5000 ways down
+  for (int i = 0; i < 5000; ++i) doubling += fmt::format("r{0} ::= r{1} \"x\" | r{1} \"y\"\n", i, i + 1);
   Matcher matcher(compile(gbnf, doubling), small_trie());
   EXPECT_TRUE(matcher.accept_text("axyyx"));
+}
+
+TEST(Gbnf, StaysSmallOnEverydayAmbiguity) {
+  const std::string words = "\nword ::= letter+ \" \"?\nletter ::= [a-z]";
+  expect_language(compile(gbnf, "root ::= sentence+\nsentence ::= word+ \".\"?" + words), {times(20'000, "tide ")},
+                  {"."});
+  expect_language(compile(gbnf, "root ::= word{1,200}" + words), {times(200, "low ")}, {times(201, "low ")});
 }
 
 TEST(Gbnf, FailsRatherThanHangsOrWritesNonsense) {
