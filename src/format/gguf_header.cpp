@@ -19,6 +19,7 @@ constexpr uint64_t kMostValues = 1 << 24;  // in all arrays; the largest vocabul
 constexpr uint64_t kMostTensors = 1 << 18;
 constexpr uint32_t kMostDimensions = 8;
 constexpr uint64_t kMostWeights = uint64_t{1} << 40;  // in one tensor
+constexpr uint32_t kOllamaMxfp4 = 4;                  // a number that GGUF itself has never used
 
 std::string foreign_type_name(uint32_t number) {
   static const std::map<uint32_t, const char*> kNames = {
@@ -46,7 +47,7 @@ class HeaderParser {
       header.metadata.set(key, read_value(key));
     }
     for (uint64_t i = 0; i < tensor_count; ++i) {
-      GgufHeader::Entry entry = read_tensor();
+      GgufHeader::Entry entry = read_tensor(header);
       if (entry.shape.bytes() != 0) header.tensors.push_back(std::move(entry));
     }
     place_tensors(header);
@@ -140,7 +141,7 @@ class HeaderParser {
     for (Held& number : out) number = static_cast<Held>(read<Stored>());
   }
 
-  GgufHeader::Entry read_tensor() {
+  GgufHeader::Entry read_tensor(GgufHeader& header) {
     Tensor tensor{.name = std::string(read_name()), .columns = 1};
     const auto dimensions = read<uint32_t>();
     if (dimensions > kMostDimensions)
@@ -152,7 +153,11 @@ class HeaderParser {
       weights *= std::max<uint64_t>(extent, 1);
       (i == 0 ? tensor.columns : i == 1 ? tensor.rows : tensor.matrices) *= static_cast<int64_t>(extent);
     }
-    const auto number = read<uint32_t>();
+    auto number = read<uint32_t>();
+    if (number == kOllamaMxfp4) {
+      number = static_cast<uint32_t>(WeightType::MXFP4);
+      header.neighbours_packed.insert(tensor.name);
+    }
     const auto types = weight_types();
     const auto info =
         std::ranges::find(types, number, [](const WeightInfo& t) { return static_cast<uint32_t>(t.type); });

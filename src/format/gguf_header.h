@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string_view>
 #include <vector>
 
@@ -21,6 +22,8 @@ struct GgufHeader {
 
   Metadata metadata;
   std::vector<Entry> tensors;
+  // MXFP4 tensors as Ollama first wrote them: see `with_neighbours_unpacked`.
+  std::set<std::string> neighbours_packed;
 };
 
 // `content` is the whole file, and every tensor lies within it. The metadata's strings are views of it; they keep

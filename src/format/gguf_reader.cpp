@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "format/gguf.h"
 #include "format/gguf_header.h"
+#include "format/mxfp4.h"
 
 namespace hearth {
 namespace {
@@ -21,7 +22,8 @@ Metadata read_part(const fs::path& path, ReadMode mode, ModelFile& model) {
   GgufHeader header = parse_gguf_header(file->text(), path.string(), file);
   for (auto& [shape, offset] : header.tensors) {
     if (model.tensors.contains(shape.name)) fail("{} is damaged: it repeats tensor {}", path.string(), shape.name);
-    model.add(tensor_in_file(std::move(shape), file, offset));
+    const Tensor tensor = tensor_in_file(std::move(shape), file, offset);
+    model.add(header.neighbours_packed.contains(tensor.name) ? with_neighbours_unpacked(tensor) : tensor);
   }
   return std::move(header.metadata);
 }

@@ -2,18 +2,25 @@
 
 #include <algorithm>
 
-#include "base/error.h"
+#include "model/checkpoint/rearrange.h"
 
 namespace hearth {
 namespace {
 
-// In every layer.
-void rename_ending(ModelFile& file, std::string_view from, std::string_view to) {
+// Such as "blk.7", for each layer that has a tensor with this ending.
+std::vector<std::string> layers_with(const ModelFile& file, std::string_view ending) {
   std::vector<std::string> layers;
   for (const auto& [name, tensor] : file.tensors) {
-    if (name.starts_with("blk.") && name.ends_with(from)) layers.push_back(name.substr(0, name.size() - from.size()));
+    if (name.starts_with("blk.") && name.ends_with(ending))
+      layers.push_back(name.substr(0, name.size() - ending.size()));
   }
-  for (const std::string& layer : layers) file.rename(layer + std::string(from), layer + std::string(to));
+  return layers;
+}
+
+// In every layer.
+void rename_ending(ModelFile& file, std::string_view from, std::string_view to) {
+  for (const std::string& layer : layers_with(file, from))
+    file.rename(layer + std::string(from), layer + std::string(to));
 }
 
 void default_pre_tokenizer(Metadata& metadata, const char* name) {
@@ -26,10 +33,24 @@ void width_from_tensor(ModelFile& file, std::string_view key, std::string_view n
   if (const Tensor down = file.find(name)) file.metadata.set_integer(key, down.columns);
 }
 
-void translate_gpt_oss(ModelFile& file) {
-  if (file.find("blk.0.ffn_gate_up_exps.weight")) {
-    fail("this gpt-oss file has Ollama's fused experts, whose layout is not supported; use a file made for llama.cpp");
+// Ollama's first gpt-oss files have the experts' gate and up in one tensor, with their outputs alternating.
+void split_alternating_experts(ModelFile& file) {
+  for (const auto& [ending, is_bias] : {std::pair{".weight", false}, {".bias", true}}) {
+    for (const std::string& layer : layers_with(file, std::string(".ffn_gate_up_exps") + ending)) {
+      const Tensor both = file.tensors.extract(layer + ".ffn_gate_up_exps" + ending).mapped();
+      for (const int part : {0, 1}) {
+        const auto every_other = [part](int64_t i) { return 2 * i + part; };
+        Tensor half =
+            is_bias ? pick_columns(both, both.columns / 2, every_other) : pick_rows(both, both.rows / 2, every_other);
+        half.name = layer + (part == 0 ? ".ffn_gate_exps" : ".ffn_up_exps") + ending;
+        file.add(half);
+      }
+    }
   }
+}
+
+void translate_gpt_oss(ModelFile& file) {
+  split_alternating_experts(file);
   Metadata& metadata = file.metadata;
   constexpr std::string_view kPrefix = "gptoss.";
   std::vector<std::string> keys;

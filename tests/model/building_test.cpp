@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "device/reference/reference_device.h"
 #include "format/gguf.h"
 #include "model/harness.h"
@@ -9,6 +10,7 @@
 #include "model/ollama_dialect.h"
 #include "model/random/random_model.h"
 #include "model/random/random_tensor.h"
+#include "scratch.h"
 
 namespace hearth {
 namespace {
@@ -175,6 +177,59 @@ TEST_F(OllamaDialect, GptOss) {
     rename_in_layers(file, "attn_sinks.weight", "attn_sinks");
   });
   EXPECT_EQ(file.metadata.text("tokenizer.ggml.pre"), "gpt-4o");
+}
+
+// The rows of two tensors in turn, or their columns.
+Tensor alternating(std::string name, const Tensor& gate, const Tensor& up, bool columns) {
+  std::vector<uint8_t> parts[2] = {std::vector<uint8_t>(gate.bytes()), std::vector<uint8_t>(up.bytes())};
+  gate.read_rows(0, gate.rows * gate.matrices, parts[0].data());
+  up.read_rows(0, up.rows * up.matrices, parts[1].data());
+  const size_t size = columns ? stored_bytes(gate.type, 1) : gate.row_bytes();
+  std::vector<uint8_t> both;
+  for (size_t at = 0; at < gate.bytes(); at += size) {
+    for (const auto& part : parts) both.insert(both.end(), &part[at], &part[at] + size);
+  }
+  return tensor_in_memory(std::move(name), gate.type, gate.columns * (columns ? 2 : 1), gate.rows * (columns ? 1 : 2),
+                          gate.matrices, both);
+}
+
+// MXFP4 as in OpenAI's checkpoint, where a byte holds two neighbours.
+Tensor with_neighbours_packed(const Tensor& tensor) {
+  std::vector<uint8_t> standard(tensor.bytes());
+  tensor.read_rows(0, tensor.rows * tensor.matrices, standard.data());
+  std::vector<uint8_t> bytes(standard.size());
+  for (size_t block = 0; block < bytes.size(); block += 17) {
+    bytes[block] = standard[block];
+    for (int i = 0; i < 32; ++i)
+      bytes[block + 1 + i / 2] |= (standard[block + 1 + i % 16] >> i / 16 * 4 & 15) << i % 2 * 4;
+  }
+  return tensor_in_memory(tensor.name, tensor.type, tensor.columns, tensor.rows, tensor.matrices, bytes);
+}
+
+TEST_F(OllamaDialect, GptOssAsFirstPublished) {
+  ModelFile file = tiny_model("tiny-gpt-oss", WeightType::MXFP4);
+  const std::vector<float> expected = logits_of(file);
+  file.metadata.set_text("general.architecture", "gptoss");
+  std::vector<std::string> experts;
+  for (const std::string layer : {"blk.0.", "blk.1."}) {
+    for (const std::string ending : {"_exps.weight", "_exps.bias"}) {
+      const auto take = [&](const char* stem) { return file.tensors.extract(layer + stem + ending).mapped(); };
+      file.add(alternating(layer + "ffn_gate_up" + ending, take("ffn_gate"), take("ffn_up"), ending == "_exps.bias"));
+    }
+    for (const char* name : {"ffn_gate_up_exps.weight", "ffn_down_exps.weight"}) {
+      file.add(with_neighbours_packed(file.find(experts.emplace_back(layer + name))));
+    }
+  }
+  const Scratch scratch;
+  write_gguf(file, scratch.path() / "standard");
+  std::string bytes(File(scratch.path() / "standard").text());
+  for (const std::string& name : experts) {
+    char& type = bytes[bytes.find(name) + name.size() + 4 + 3 * 8];  // after the three extents
+    ASSERT_EQ(type, static_cast<char>(WeightType::MXFP4));
+    type = 4;
+  }
+  scratch.write("blob", bytes);
+  EXPECT_EQ(logits_of(open_model(scratch.path() / "blob")), expected);
 }
 
 TEST_F(OllamaDialect, Gemma4) {

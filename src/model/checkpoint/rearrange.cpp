@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "format/mxfp4.h"
 
 namespace hearth {
 namespace {
@@ -100,22 +101,17 @@ Tensor mxfp4_tensor(const SafeTensor& blocks, const SafeTensor& scales) {
     fail("tensors {} and {} are not the codes and exponents of MXFP4 matrices", blocks.name, scales.name);
   }
   const size_t count = shape[2];
-  return made_by_rows({blocks.name, WeightType::MXFP4, 32 * shape[2], shape[1], shape[0]},
-                      [=](int64_t row, uint8_t* out) {
-                        std::vector<uint8_t> stored(count * (kCodeBytes + 1));
-                        blocks.read(row * count * kCodeBytes, count * kCodeBytes, stored.data());
-                        scales.read(row * count, count, &stored[count * kCodeBytes]);
-                        for (size_t block = 0; block < count; ++block) {
-                          *out++ = stored[count * kCodeBytes + block];
-                          // Byte j of a GGUF block holds values j and j + 16.
-                          for (size_t pair = 0; pair < kCodeBytes / 2; ++pair) {
-                            const uint8_t low = stored[block * kCodeBytes + pair];
-                            const uint8_t high = stored[block * kCodeBytes + pair + kCodeBytes / 2];
-                            *out++ = (low & 15) | high << 4;
-                            *out++ = low >> 4 | (high & 0xF0);
-                          }
-                        }
-                      });
+  const auto join = [=](int64_t row, uint8_t* out) {
+    std::vector<uint8_t> stored(count * (kCodeBytes + 1));
+    blocks.read(row * count * kCodeBytes, count * kCodeBytes, stored.data());
+    scales.read(row * count, count, &stored[count * kCodeBytes]);
+    for (size_t block = 0; block < count; ++block) {
+      *out++ = stored[count * kCodeBytes + block];
+      out = std::copy_n(&stored[block * kCodeBytes], kCodeBytes, out);
+    }
+  };
+  return with_neighbours_unpacked(
+      made_by_rows({blocks.name, WeightType::MXFP4, 32 * shape[2], shape[1], shape[0]}, join));
 }
 
 Tensor map_floats(const Tensor& tensor, const std::function<float(float)>& change) {
