@@ -12,10 +12,10 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "device/exp-inl.h"
-
 HWY_BEFORE_NAMESPACE();
 namespace hearth::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
 
 // The first index from `i` on whose logit is above `floor`, or `count`.
 size_t find_above(const float* logits, size_t count, size_t i, float floor) {
@@ -32,18 +32,32 @@ size_t find_above(const float* logits, size_t count, size_t i, float floor) {
   return i;
 }
 
-// The sum of e^(logit - largest).
+// The sum of e^(logit - largest), within 4e-6 of itself. That needs fewer instructions than exp-inl.h's exponential.
 double total_weight(const float* logits, size_t count, float largest) {
   const hn::ScalableTag<float> d;
+  using Floats = hn::Vec<decltype(d)>;
   const size_t lanes = hn::Lanes(d);
+  const auto add = [&](size_t at, Floats sum) HWY_ATTR {
+    const Floats x = hn::Max(hn::Set(d, -80.0F), hn::Sub(hn::LoadU(d, logits + at), hn::Set(d, largest)));
+    const Floats log2e = hn::Set(d, 1.44269504F);
+    const Floats rounder = hn::Set(d, 0x1.8p23F + 127);  // adding it leaves a power of two's exponent in the low bits
+    const Floats shifted = hn::MulAdd(x, log2e, rounder);
+    const Floats rest = hn::MulSub(x, log2e, hn::Sub(shifted, rounder));
+    Floats series = hn::MulAdd(rest, hn::Set(d, 0.00958287125F), hn::Set(d, 0.0559065012F));  // fitted to 2^rest
+    series = hn::MulAdd(hn::MulAdd(series, rest, hn::Set(d, 0.240240988F)), rest, hn::Set(d, 0.693124185F));
+    const auto power = hn::ShiftLeft<23>(hn::BitCast(hn::RebindToSigned<decltype(d)>(), shifted));
+    return hn::MulAdd(hn::MulAdd(series, rest, hn::Set(d, 1)), hn::BitCast(d, power), sum);
+  };
   double total = 0;
   size_t i = 0;
-  for (; i + 32 * lanes <= count;) {
-    auto sum = hn::Zero(d);
-    for (int n = 0; n < 32; ++n, i += lanes) {
-      sum = hn::Add(sum, exponential(d, hn::Sub(hn::LoadU(d, logits + i), hn::Set(d, largest))));
+  while (i + 64 * lanes <= count) {
+    Floats left = hn::Zero(d);
+    Floats right = left;
+    for (int n = 0; n < 32; ++n, i += 2 * lanes) {
+      left = add(i, left);
+      right = add(i + lanes, right);
     }
-    total += hn::ReduceSum(d, sum);
+    total += hn::ReduceSum(d, hn::Add(left, right));
   }
   for (; i < count; ++i) total += std::exp(logits[i] - largest);
   return total;
@@ -109,12 +123,13 @@ bool keep_weight(std::vector<Candidate>& ranked, double wanted) {
   return false;
 }
 
-// Top-p over the whole vocabulary, which ranks only as many tokens as it needs.
-std::vector<Candidate> nucleus(std::span<const float> logits, float top_p, float largest, float floor) {
-  const double wanted = top_p * HWY_DYNAMIC_DISPATCH(total_weight)(logits.data(), logits.size(), largest);
-  for (size_t count = 64;; count *= 16) {
-    std::vector<Candidate> ranked = best_tokens(logits, count, floor);
-    if (keep_weight(ranked, wanted) || ranked.size() < count) return ranked;
+constexpr size_t kFirstNucleus = 32;
+
+// Top-p over the whole vocabulary, which ranks more than the first few tokens only if it needs them.
+void keep_nucleus(std::vector<Candidate>& ranked, std::span<const float> logits, float top_p, float floor) {
+  const double wanted = top_p * HWY_DYNAMIC_DISPATCH(total_weight)(logits.data(), logits.size(), ranked[0].logit);
+  for (size_t count = kFirstNucleus; !keep_weight(ranked, wanted) && ranked.size() == count;) {
+    ranked = best_tokens(logits, count *= 32, floor);
   }
 }
 
@@ -194,7 +209,8 @@ Token pick_token(std::span<float> logits, const Sampling& sampling, int position
   apply_biases_and_penalties(logits, sampling);
   const bool greedy = !(sampling.temperature > 0);
   const bool has_top_k = !greedy && sampling.top_k > 0 && sampling.top_k < std::ssize(logits);
-  std::vector<Candidate> ranked = best_tokens(logits, has_top_k ? sampling.top_k : 1);
+  const bool has_top_p = !greedy && sampling.top_p < 1;
+  std::vector<Candidate> ranked = best_tokens(logits, has_top_k ? sampling.top_k : has_top_p ? kFirstNucleus : 1);
   if (ranked.empty()) return 0;
   const Candidate favourite = ranked.front();
   if (greedy || !std::isfinite(favourite.logit / sampling.temperature)) return favourite.token;
@@ -202,7 +218,7 @@ Token pick_token(std::span<float> logits, const Sampling& sampling, int position
   const float min_p_floor =
       sampling.min_p > 0 ? std::nextafter(favourite.logit + std::log(sampling.min_p), kBanned) : kBanned;
   Draw draw(sampling, position, favourite);
-  if (!has_top_k && sampling.top_p >= 1) {
+  if (!has_top_k && !has_top_p) {
     float floor = std::max(min_p_floor, draw.floor());
     for_each_above(logits, floor, [&](Candidate candidate) {
       draw.offer(candidate);
@@ -211,8 +227,8 @@ Token pick_token(std::span<float> logits, const Sampling& sampling, int position
     return draw.winner();
   }
   if (!has_top_k) {
-    ranked = nucleus(logits, sampling.top_p, favourite.logit, min_p_floor);
-  } else if (sampling.top_p < 1) {
+    keep_nucleus(ranked, logits, sampling.top_p, min_p_floor);
+  } else if (has_top_p) {
     double total = 0;
     for (const Candidate& candidate : ranked) total += std::exp(candidate.logit - favourite.logit);
     keep_weight(ranked, sampling.top_p * total);
