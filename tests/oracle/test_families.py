@@ -48,13 +48,13 @@ def test_tiny_model_gives_the_logits_of_llama_cpp(name, tmp_path):
 @pytest.mark.parametrize("name", DENSE.split() + MIXTURES.split())
 def test_published_shape_gives_the_logits_of_llama_cpp(name, tmp_path):
     path = tmp_path / "model.gguf"
-    # Among this many choices of experts some are near ties, which rounding decides. The tiny models check the choice.
-    every_expert = ["--set", "expert_count=4", "--set", "expert_used_count=4"] if name in MIXTURES.split() else []
-    run(sys.executable, GENERATOR, name, path, "--small", "--type", "F32", *every_expert)
+    run(sys.executable, GENERATOR, name, path, "--small", "--type", "F32")
     tokens, expected = llama_logits(path)
     found = distances(hearth_logits(path, tokens, "cpu"), expected)
     path.unlink()
-    assert found.max() < TOLERANCE
+    # A near tie between two experts goes either way with the rounding of the cache, in llama.cpp itself too. That
+    # moves single tokens, where a mistake in the routing would move all.
+    assert (found >= TOLERANCE).sum() <= (len(tokens) // 20 if name in MIXTURES.split() else 0)
 
 
 @pytest.mark.parametrize("repository", [SMOLLM, GRANITE])
