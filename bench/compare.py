@@ -38,7 +38,7 @@ class Row:
         return self.rate("Hearth") / best if best else float("nan")
 
     def share(self) -> float:
-        return median(self.achieved) / median(self.ceilings)
+        return median(achieved / ceiling for achieved, ceiling in zip(self.achieved, self.ceilings, strict=True))
 
     def wanted_share(self) -> float:
         if not self.is_prompt:
@@ -110,7 +110,7 @@ def seconds_and_peak_bytes(command: list[str]) -> tuple[float, int]:
 
 
 def print_details(model: Path, args: argparse.Namespace) -> None:
-    """The time from a process's start to its first token, its memory, a step over 8 tokens, and sampling."""
+    """The time from a process's start to its first token, its memory, steps of several tokens, a slow core, sampling."""
     flags = ["-m", str(model), "-t", str(args.threads)]
     # A random model has a token for each byte. The peer is spared the template and the tokenizing.
     prompt = ["-st", "-p", "x" * args.prompt, "-n", "1", "-c", str(args.prompt + 256), "-ngl", "0"]
@@ -123,7 +123,7 @@ def print_details(model: Path, args: argparse.Namespace) -> None:
     for name, results in zip(commands, zip(*runs, strict=True), strict=True):
         seconds, peaks = zip(*results, strict=True)
         print(f"| {name} | {median(seconds):.2f} | {max(peaks) / 1e6:.0f} |")
-    for part in (["steps", str(model), str(args.threads)], ["sampling"]):
+    for part in (["steps", str(model), str(args.threads)], ["slow-core", str(model), str(args.threads)], ["sampling"]):
         print(flush=True)
         subprocess.run([args.bin / "hearth_parts", *part], check=True)
 

@@ -3,14 +3,19 @@
 //     hearth_parts sampling
 //     hearth_parts products [TYPE...]
 //     hearth_parts steps MODEL THREADS
+//     hearth_parts slow-core MODEL THREADS
 
 #include <fmt/format.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
+#include <csignal>
 #include <ctime>
 #include <random>
 
+#include "base/error.h"
 #include "base/log.h"
 #include "device/cpu/cpu_device.h"
 #include "device/pick.h"
@@ -20,6 +25,8 @@
 
 namespace hearth {
 namespace {
+
+using Clock = std::chrono::steady_clock;
 
 // In this thread's CPU time, which other programs disturb less than the clock.
 template <class Work>
@@ -92,8 +99,10 @@ void time_products(const std::vector<std::string_view>& names) {
   const CpuCeilings ceilings = measure_cpu_ceilings({.threads = 1});
   fmt::print("One thread reads {:.1f} GB/s and reaches {:.0f} GOP/s.\n\n", ceilings.read_bytes_per_second * 1e-9,
              ceilings.int8_ops_per_second * 1e-9);
-  fmt::print("| Type | 1 token, GB/s | 8 tokens, in steps | 256 tokens, GOP/s | Not resident, GB/s | Load, GB/s |\n");
-  fmt::print("|---|--:|--:|--:|--:|--:|\n");
+  fmt::print(
+      "| Type | 1 token, GB/s | 8 tokens, in steps | 256 tokens, GOP/s | Memory short, GB/s | Not resident, GB/s | "
+      "Load, GB/s |\n");
+  fmt::print("|---|--:|--:|--:|--:|--:|--:|\n");
   for (const WeightInfo& info : weight_types()) {
     if (!names.empty() && std::ranges::count(names, info.name) == 0) continue;
     const double bytes = static_cast<double>(info.block_bytes) / info.block_weights;
@@ -101,44 +110,97 @@ void time_products(const std::vector<std::string_view>& names) {
     const Tensor small = random_tensor("small", info.type, 2048, 2048);
     double loading = 0;
     const double single = product_rate(large, 1, 0, &loading);
-    fmt::print("| {} | {:.1f} | {:.2f} | {:.0f} | {:.1f} | {:.1f} |\n", info.name, single * bytes,
-               8 * single / product_rate(large, 8), 2 * product_rate(small, 256), product_rate(small, 1, 1) * bytes,
+    fmt::print("| {} | {:.1f} | {:.2f} | {:.0f} | {:.1f} | {:.1f} | {:.1f} |\n", info.name, single * bytes,
+               8 * single / product_rate(large, 8), 2 * product_rate(small, 256),
+               product_rate(large, 1, large.bytes() * 11 / 10) * bytes, product_rate(small, 1, 1) * bytes,
                static_cast<double>(large.bytes()) / loading * 1e-9);
   }
 }
 
-// One token each of several sequences, with logits and a pick for each.
-void time_steps(const std::string& source, int threads) {
-  constexpr int kMost = 8;
-  const auto runner =
-      make_staged_runner(build_model(open_model(source)), {}, {kMost, kMost, kMost, kPageTokens, kMost, kMost},
-                         {make_cpu_device(threads), nullptr});
-  fmt::print("| Tokens in a step | ms | Single steps |\n|--:|--:|--:|\n");
-  double single = 0;
-  for (int count = 1; count <= kMost; count *= 2) {
+// Steps with one token each of several sequences, and logits and a pick for each.
+class Steps {
+ public:
+  static constexpr int kMost = 16;
+
+  Steps(const std::string& source, int threads)
+      : runner_(make_staged_runner(build_model(open_model(source)), {},
+                                   {kMost, kMost, kMost, kPageTokens, kMost, kMost},
+                                   {make_cpu_device(threads), nullptr})) {}
+
+  double seconds(int tokens) {
     int position = 0;
-    const double seconds = median_of(15, [&] {
+    return median_of(11, [&] {
       Step step;
-      for (int sequence = 0; sequence < count; ++sequence) {
-        step.spans.push_back({sequence,
-                              position,
-                              Role::generated,
-                              {position * kMost + sequence},
-                              {sequence},
-                              {sequence},
-                              1,
-                              false,
-                              Sampling{}});
+      for (int sequence = 0; sequence < tokens; ++sequence) {
+        step.spans.push_back({.sequence = sequence,
+                              .position = position,
+                              .role = Role::generated,
+                              .tokens = {position * kMost + sequence},
+                              .pages = {sequence},
+                              .window_pages = {sequence},
+                              .outputs = 1,
+                              .sampling = Sampling{}});
       }
       ++position;
-      const auto start = std::chrono::steady_clock::now();
-      runner->submit(step);
-      runner->collect();
-      return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+      const auto start = Clock::now();
+      runner_->submit(step);
+      runner_->collect();
+      return std::chrono::duration<double>(Clock::now() - start).count();
     });
-    if (count == 1) single = seconds;
-    fmt::print("| {} | {:.1f} | {:.2f} |\n", count, seconds * 1e3, seconds / single);
   }
+
+ private:
+  std::unique_ptr<Runner> runner_;
+};
+
+void time_steps(const std::string& source, int threads) {
+  Steps steps(source, threads);
+  fmt::print("| Tokens in a step | ms | Single steps |\n|--:|--:|--:|\n");
+  double single = 0;
+  for (const int tokens : {1, 2, 3, 4, 6, 8, Steps::kMost}) {
+    const double seconds = steps.seconds(tokens);
+    if (tokens == 1) single = seconds;
+    fmt::print("| {} | {:.1f} | {:.2f} |\n", tokens, seconds * 1e3, seconds / single);
+  }
+}
+
+// Makes the calling thread a slow core while it lives: a timer's signal takes 20 of every 50 microseconds.
+class SlowCore {
+ public:
+  SlowCore() {
+    std::signal(SIGALRM, [](int) {
+      for (const auto end = Clock::now() + std::chrono::microseconds(20); Clock::now() < end;) {
+      }
+    });
+    sigevent event{.sigev_signo = SIGALRM, .sigev_notify = SIGEV_THREAD_ID};
+    event._sigev_un._tid = static_cast<pid_t>(syscall(SYS_gettid));
+    const itimerspec period{{0, 50'000}, {0, 50'000}};
+    if (timer_create(CLOCK_MONOTONIC, &event, &timer_) != 0) fail("cannot make a timer");
+    timer_settime(timer_, 0, &period, nullptr);
+  }
+  SlowCore(const SlowCore&) = delete;
+  SlowCore& operator=(const SlowCore&) = delete;
+  ~SlowCore() { timer_delete(timer_); }
+
+ private:
+  timer_t timer_{};
+};
+
+// The slowed thread is the one that also does a step's serial work.
+void time_slow_core(const std::string& source, int threads) {
+  const auto rates = [&](int count) {
+    Steps steps(source, count);
+    const double usual = 1 / steps.seconds(1);
+    const SlowCore slow;
+    return std::pair{usual, 1 / steps.seconds(1)};
+  };
+  const auto [alone, alone_slowed] = rates(1);
+  const auto [usual, slowed] = rates(threads);
+  const double speed = alone_slowed / alone;
+  fmt::print("| {} threads, one at {:.0f}% of its speed | Tokens a second |\n|---|--:|\n", threads, 100 * speed);
+  fmt::print("| None slowed | {:.1f} |\n| Measured | {:.1f} |\n", usual, slowed);
+  fmt::print("| If only its own work were lost | {:.1f} |\n", usual * (threads - 1 + speed) / threads);
+  fmt::print("| If all kept its pace | {:.1f} |\n", usual * speed);
 }
 
 }  // namespace
@@ -153,8 +215,11 @@ int main(int argc, char** argv) {
     hearth::time_products({words.begin() + 1, words.end()});
   } else if (words.size() == 3 && words[0] == "steps") {
     hearth::time_steps(argv[2], std::atoi(argv[3]));
+  } else if (words.size() == 3 && words[0] == "slow-core") {
+    hearth::time_slow_core(argv[2], std::atoi(argv[3]));
   } else {
-    fmt::print(stderr, "usage: hearth_parts sampling | products [TYPE...] | steps MODEL THREADS\n");
+    fmt::print(stderr,
+               "usage: hearth_parts sampling | products [TYPE...] | steps MODEL THREADS | slow-core MODEL THREADS\n");
     return 2;
   }
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <cstddef>
 #include <cstdint>
 #include <exception>
 #include <mutex>
@@ -25,19 +26,46 @@ class ThreadPool {
   // first exception. Callers take turns; a task must not call run().
   template <class Task>
   void run(int count, const Task& task) {
-    run(count, &task,
-        [](const void* closure, int index, int thread) { (*static_cast<const Task*>(closure))(index, thread); });
+    run_ranges(count, {1, 1}, [&task](int first, int end, int thread) {
+      for (int index = first; index < end; ++index) task(index, thread);
+    });
   }
 
- private:
-  using Call = void (*)(const void* closure, int index, int thread);
-
-  // Unclaimed tasks: the first in the low half, the end in the high half.
-  struct alignas(128) Share {
-    std::atomic<uint64_t> range{0};
+  // How many indices a thread should take at once.
+  struct alignas(8) Grain {
+    int least;
+    int most;
   };
 
-  void run(int count, const void* closure, Call call);
+  // The same with task(first, end, thread). A thread takes a third of what is left in a run, so there are few ranges,
+  // and the last ones, for which others may have to wait, are short.
+  template <class Task>
+  void run_ranges(int count, Grain grain, const Task& task) {
+    run(count, grain, &task, [](const void* closure, int first, int end, int thread) {
+      (*static_cast<const Task*>(closure))(first, end, thread);
+    });
+  }
+
+  // Two runs of memory that a thread expects to read next. They need not stay mapped.
+  struct Expected {
+    const uint8_t* first = nullptr;
+    ptrdiff_t second = 0;  // its distance from the first
+    size_t bytes = 0;      // in each
+  };
+
+  // From a task, for its own thread, which then prefetches that memory whenever it has to wait.
+  void expect(int thread, const Expected& memory) { shares_[thread].expected = memory; }
+
+ private:
+  using Call = void (*)(const void* closure, int first, int end, int thread);
+
+  struct Share {
+    alignas(128) std::atomic<uint64_t> range{
+        0};  // unclaimed tasks: the first in the low half, the end in the high half
+    alignas(128) Expected expected;
+  };
+
+  void run(int count, Grain grain, const void* closure, Call call);
   void work(int thread);
   void serve(int thread);
 
@@ -46,6 +74,7 @@ class ThreadPool {
   // Read only by a thread that holds a task, so a latecomer never sees half of the next job.
   alignas(128) const void* closure_ = nullptr;
   Call call_ = nullptr;
+  std::atomic<Grain> grain_{{1, 1}};  // this is read sooner, but any grain gives the right result
   alignas(128) std::atomic<int> unfinished_{0};
   alignas(128) std::atomic<int> sleepers_{0};
   std::atomic<int> alarm_{0};

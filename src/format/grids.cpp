@@ -1,5 +1,6 @@
 #include "format/grids.h"
 
+#include <bitset>
 #include <cstring>
 #include <string_view>
 #include <vector>
@@ -131,6 +132,16 @@ std::span<const uint8_t> grid_of(WeightType type) {
     default:
       return {};
   }
+}
+
+std::vector<uint8_t> grid_coordinates(WeightType type) {
+  std::bitset<256> seen;
+  for (const uint8_t byte : grid_of(type)) seen[byte] = true;
+  std::vector<uint8_t> bytes;
+  for (size_t byte = 0; byte < seen.size(); ++byte) {
+    if (seen[byte]) bytes.push_back(byte);
+  }
+  return bytes;
 }
 
 }  // namespace hearth

@@ -207,20 +207,26 @@ struct IQ4_XS : Block<WeightType::IQ4_XS, 256, 136, 32>, NonLinearSteps {
   static HEARTH_PORTABLE int code(const uint8_t* block, int i) { return field<4, 16>(block + 8, i); }
 };
 
-// A grid format stores indices into a table of points. Its scale is the stored f16 over `Divisor`.
-template <WeightType Type, int Bytes, int Group, int Divisor>
+// A grid format stores, for each `Point` weights, an index into a table of points. For each octet, `flips` then says
+// how its coordinates become values. The scale is the stored f16 over `Divisor`, and group scales are odd.
+template <WeightType Type, int Bytes, int Group, int Divisor, int Point, int IndexBits, int FlipBits>
 struct GridBlock : Block<Type, 256, Bytes, Group> {
   static constexpr bool kGrid = true;
+  static constexpr int kDivisor = Divisor;
+  static constexpr int kPoint = Point;
+  static constexpr int kIndexBits = IndexBits;
+  static constexpr int kFlipBits = FlipBits;  // that a block stores
   static HEARTH_PORTABLE float scale(const uint8_t* block) { return load_f16(block) * (1.0F / Divisor); }
 };
 
-HEARTH_PORTABLE uint64_t point_of_8(const void* grid, uint32_t index) {
-  return static_cast<const uint64_t*>(grid)[index];
-}
-
-HEARTH_PORTABLE uint64_t points_of_4(const void* grid, uint32_t first, uint32_t second) {
-  const auto* points = static_cast<const uint32_t*>(grid);
-  return points[first] | uint64_t{points[second]} << 32;
+template <class Layout>
+HEARTH_PORTABLE uint64_t coordinates_of(const uint8_t* block, int j, const void* grid) {
+  if constexpr (Layout::kPoint == 8) {
+    return static_cast<const uint64_t*>(grid)[Layout::index(block, j)];
+  } else {
+    const auto* points = static_cast<const uint32_t*>(grid);
+    return points[Layout::index(block, 2 * j)] | uint64_t{points[Layout::index(block, 2 * j + 1)]} << 32;
+  }
 }
 
 inline constexpr auto kEvenSigns = [] {
@@ -249,88 +255,93 @@ HEARTH_PORTABLE uint64_t negate_8(uint64_t bytes, uint32_t signs) {
   return negate_4(static_cast<uint32_t>(bytes), signs & 15) | uint64_t{negate_4(bytes >> 32, signs >> 4)} << 32;
 }
 
-// Octets that are stored as a point of positive magnitudes and eight sign bits.
+// Octets that are stored as positive magnitudes and eight signs.
 template <class Layout>
 struct SignedPoints {
+  static constexpr int flipped(int coordinate, int flip) { return flip != 0 ? -coordinate : coordinate; }
+  static HEARTH_PORTABLE uint32_t flips(const uint8_t* block, int j) { return Layout::signs(block, j); }
+  static HEARTH_PORTABLE uint64_t magnitudes(const uint8_t* block, int j, const void* grid) {
+    return coordinates_of<Layout>(block, j, grid);
+  }
   static HEARTH_PORTABLE uint64_t octet(const uint8_t* block, int j, const void* grid) {
-    return negate_8(Layout::magnitudes(block, j, grid), Layout::signs(block, j));
+    return negate_8(magnitudes(block, j, grid), flips(block, j));
   }
 };
 
-// The 1-bit grid holds 129 + 8t for t in {-1, 0, 1}; this gives 8t + 1, or 8t - 1 where `lower` is 1.
-HEARTH_PORTABLE uint64_t nudge_8(uint64_t bytes, uint32_t lower) {
-  const uint64_t twos = lower * 0x02020202U;
-  return (bytes - (twos | twos << 32)) ^ 0x8080808080808080U;
-}
+// The 1-bit grid holds 129 + 8t for t in {-1, 0, 1}. That gives 8t + 1, or 8t - 1 where it is nudged down.
+template <class Layout>
+struct NudgedPoints {
+  static constexpr int flipped(int coordinate, int flip) { return coordinate - 128 - 2 * flip; }
+  static HEARTH_PORTABLE uint64_t octet(const uint8_t* block, int j, const void* grid) {
+    const uint64_t twos = Layout::flips(block, j) * 0x02020202U;
+    return (coordinates_of<Layout>(block, j, grid) - (twos | twos << 32)) ^ 0x8080808080808080U;
+  }
+};
 
 // scale:2, then for each group indices:4 and a word of four 7-bit signs under the group's scale
-struct IQ2_XXS : GridBlock<WeightType::IQ2_XXS, 66, 32, 8>, SignedPoints<IQ2_XXS> {
+struct IQ2_XXS : GridBlock<WeightType::IQ2_XXS, 66, 32, 8, 8, 8, 224>, SignedPoints<IQ2_XXS> {
   static constexpr const char* kName = "IQ2_XXS";
   static HEARTH_PORTABLE int group_scale(const uint8_t* block, int g) { return 2 * (block[9 + 8 * g] >> 4) + 1; }
-  static HEARTH_PORTABLE uint64_t magnitudes(const uint8_t* block, int j, const void* grid) {
-    return point_of_8(grid, block[2 + 8 * (j >> 2) + (j & 3)]);
-  }
+  static HEARTH_PORTABLE uint32_t index(const uint8_t* block, int p) { return block[2 + 8 * (p >> 2) + (p & 3)]; }
   static HEARTH_PORTABLE uint32_t signs(const uint8_t* block, int j) {
     return even_signs(load<uint32_t>(&block[6 + 8 * (j >> 2)]) >> (7 * (j & 3)));
   }
 };
 
 // scale:2 octets:64 groups:8. An octet is a 9-bit index under 7 signs.
-struct IQ2_XS : GridBlock<WeightType::IQ2_XS, 74, 16, 8>, SignedPoints<IQ2_XS> {
+struct IQ2_XS : GridBlock<WeightType::IQ2_XS, 74, 16, 8, 8, 9, 224>, SignedPoints<IQ2_XS> {
   static constexpr const char* kName = "IQ2_XS";
   static HEARTH_PORTABLE int group_scale(const uint8_t* block, int g) { return 2 * field<4>(block + 66, g) + 1; }
-  static HEARTH_PORTABLE uint64_t magnitudes(const uint8_t* block, int j, const void* grid) {
-    return point_of_8(grid, load<uint16_t>(&block[2 + 2 * j]) & 511);
-  }
+  static HEARTH_PORTABLE uint32_t index(const uint8_t* block, int p) { return load<uint16_t>(&block[2 + 2 * p]) & 511; }
   static HEARTH_PORTABLE uint32_t signs(const uint8_t* block, int j) { return even_signs(block[3 + 2 * j] >> 1); }
 };
 
 // scale:2 indices' low:32 signs:32 indices' high:8 groups:8
-struct IQ2_S : GridBlock<WeightType::IQ2_S, 82, 16, 8>, SignedPoints<IQ2_S> {
+struct IQ2_S : GridBlock<WeightType::IQ2_S, 82, 16, 8, 8, 10, 256>, SignedPoints<IQ2_S> {
   static constexpr const char* kName = "IQ2_S";
   static HEARTH_PORTABLE int group_scale(const uint8_t* block, int g) { return 2 * field<4>(block + 74, g) + 1; }
-  static HEARTH_PORTABLE uint64_t magnitudes(const uint8_t* block, int j, const void* grid) {
-    return point_of_8(grid, block[2 + j] | field<2>(block + 66, j) << 8);
+  static HEARTH_PORTABLE uint32_t index(const uint8_t* block, int p) {
+    return block[2 + p] | field<2>(block + 66, p) << 8;
   }
   static HEARTH_PORTABLE uint32_t signs(const uint8_t* block, int j) { return block[34 + j]; }
 };
 
 // scale:2 indices:64, then for each group a word of four 7-bit signs under the group's scale
-struct IQ3_XXS : GridBlock<WeightType::IQ3_XXS, 98, 32, 4>, SignedPoints<IQ3_XXS> {
+struct IQ3_XXS : GridBlock<WeightType::IQ3_XXS, 98, 32, 4, 4, 8, 224>, SignedPoints<IQ3_XXS> {
   static constexpr const char* kName = "IQ3_XXS";
   static HEARTH_PORTABLE int group_scale(const uint8_t* block, int g) { return 2 * (block[69 + 4 * g] >> 4) + 1; }
-  static HEARTH_PORTABLE uint64_t magnitudes(const uint8_t* block, int j, const void* grid) {
-    return points_of_4(grid, block[2 + 2 * j], block[3 + 2 * j]);
-  }
+  static HEARTH_PORTABLE uint32_t index(const uint8_t* block, int p) { return block[2 + p]; }
   static HEARTH_PORTABLE uint32_t signs(const uint8_t* block, int j) {
     return even_signs(load<uint32_t>(&block[66 + (j & ~3)]) >> (7 * (j & 3)));
   }
 };
 
 // scale:2 indices' low:64 indices' high:8 signs:32 groups:4
-struct IQ3_S : GridBlock<WeightType::IQ3_S, 110, 32, 1>, SignedPoints<IQ3_S> {
+struct IQ3_S : GridBlock<WeightType::IQ3_S, 110, 32, 1, 4, 9, 256>, SignedPoints<IQ3_S> {
   static constexpr const char* kName = "IQ3_S";
   static HEARTH_PORTABLE int group_scale(const uint8_t* block, int g) { return 2 * field<4>(block + 106, g) + 1; }
-  static HEARTH_PORTABLE uint64_t magnitudes(const uint8_t* block, int j, const void* grid) {
-    const int high = field<2>(block + 66, j);
-    return points_of_4(grid, block[2 + 2 * j] | (high & 1) << 8, block[3 + 2 * j] | (high & 2) << 7);
+  static HEARTH_PORTABLE uint32_t index(const uint8_t* block, int p) {
+    return block[2 + p] | field<1>(block + 66, p) << 8;
   }
   static HEARTH_PORTABLE uint32_t signs(const uint8_t* block, int j) { return block[74 + j]; }
 };
 
 // scale:2 indices' low:32, then for each group 16 bits: four 3-bit tops of indices, a 3-bit scale and the nudge
-struct IQ1_S : GridBlock<WeightType::IQ1_S, 50, 32, 8> {
+struct IQ1_S : GridBlock<WeightType::IQ1_S, 50, 32, 8, 8, 11, 8>, NudgedPoints<IQ1_S> {
   static constexpr const char* kName = "IQ1_S";
   static HEARTH_PORTABLE int group_scale(const uint8_t* block, int g) { return 2 * ((block[35 + 2 * g] >> 4) & 7) + 1; }
-  static HEARTH_PORTABLE uint64_t octet(const uint8_t* block, int j, const void* grid) {
-    const uint32_t word = load<uint16_t>(&block[34 + 2 * (j >> 2)]);
-    return nudge_8(point_of_8(grid, block[2 + j] | ((word >> (3 * (j & 3))) & 7) << 8), word >> 15);
+  static HEARTH_PORTABLE uint32_t word(const uint8_t* block, int j) {
+    return load<uint16_t>(&block[34 + 2 * (j >> 2)]);
   }
+  static HEARTH_PORTABLE uint32_t index(const uint8_t* block, int p) {
+    return block[2 + p] | ((word(block, p) >> (3 * (p & 3))) & 7) << 8;
+  }
+  static HEARTH_PORTABLE uint32_t flips(const uint8_t* block, int j) { return word(block, j) >> 15; }
 };
 
 // indices' low:32, a nibble per octet (an index's top under the nudge), then four 16-bit words, each with four 3-bit
 // group scales under a nibble of the f16 scale
-struct IQ1_M : GridBlock<WeightType::IQ1_M, 56, 16, 8> {
+struct IQ1_M : GridBlock<WeightType::IQ1_M, 56, 16, 8, 8, 11, 32>, NudgedPoints<IQ1_M> {
   static constexpr const char* kName = "IQ1_M";
   static HEARTH_PORTABLE float scale(const uint8_t* block) {
     return f16_to_float(block[49] >> 4 | (block[51] & 0xF0) | (block[53] & 0xF0) << 4 | (block[55] & 0xF0) << 8) / 8;
@@ -338,10 +349,10 @@ struct IQ1_M : GridBlock<WeightType::IQ1_M, 56, 16, 8> {
   static HEARTH_PORTABLE int group_scale(const uint8_t* block, int g) {
     return 2 * ((load<uint16_t>(&block[48 + 2 * (g >> 2)]) >> (3 * (g & 3))) & 7) + 1;
   }
-  static HEARTH_PORTABLE uint64_t octet(const uint8_t* block, int j, const void* grid) {
-    const int nibble = field<4>(block + 32, j);
-    return nudge_8(point_of_8(grid, block[j] | (nibble & 7) << 8), nibble >> 3);
+  static HEARTH_PORTABLE uint32_t index(const uint8_t* block, int p) {
+    return block[p] | (field<4>(block + 32, p) & 7) << 8;
   }
+  static HEARTH_PORTABLE uint32_t flips(const uint8_t* block, int j) { return field<4>(block + 32, j) >> 3; }
 };
 
 template <class... Layouts>

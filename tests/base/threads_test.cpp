@@ -36,6 +36,29 @@ TEST(ThreadPool, WakesSleepersWhoTakeOverFromAStalledThread) {
   EXPECT_EQ(finished, 30);
 }
 
+TEST(ThreadPool, CoversEachIndexOnceInRangesWithinTheGrain) {
+  ThreadPool pool(3);
+  for (int count = 16; count < 900; count += 13) {
+    std::vector<int> runs(count);
+    pool.run_ranges(count, {5, 40}, [&](int first, int end, int thread) {
+      EXPECT_LE(end - first, 40);
+      for (int index = first; index < end; ++index) ++runs[index];
+      pool.expect(thread, {reinterpret_cast<const uint8_t*>(runs.data()), 1 << 20, 1 << 16});  // soon stale
+    });
+    ASSERT_EQ(runs, std::vector<int>(count, 1));
+  }
+}
+
+TEST(ThreadPool, LeavesAStalledThreadOnlyTheRangeThatItHasBegun) {
+  ThreadPool pool(2);
+  std::atomic<int> unfinished = 1000;
+  pool.run_ranges(1000, {4, 50}, [&](int first, int end, int /*thread*/) {
+    while (first == 0 && unfinished > end) std::this_thread::yield();
+    unfinished -= end - first;
+  });
+  EXPECT_EQ(unfinished, 0);
+}
+
 TEST(ThreadPool, PassesOnAFailureAndCarriesOn) {
   ThreadPool pool(4);
   EXPECT_THROW(pool.run(20, [](int task, int) { task % 7 == 6 ? fail("task {}", task) : void(); }), Error);

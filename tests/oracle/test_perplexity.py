@@ -68,7 +68,7 @@ def test_quantised_models_diverge_no_more_than_in_llama_cpp(repository, text, tm
     folder = snapshot_download(repository, allow_patterns=["*.json", "*.jinja", "model.safetensors"])
     source, base = as_gguf(folder, tmp_path / "float.gguf"), tmp_path / "base"
     save_logits(HEARTH_PERPLEXITY, source, text, base, 512, 8)
-    for mix in ["Q8_0", "Q4_K_M"]:
+    for mix in ["Q8_0", "Q4_K_M", "Q5_K_M", "IQ4_XS", "IQ4_NL"]:
         model = tmp_path / f"{mix}.gguf"
         run("llama-quantize", source, model, mix)
         ours = figure(compare(HEARTH_PERPLEXITY, model, base), "Mean    KLD:")

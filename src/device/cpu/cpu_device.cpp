@@ -29,7 +29,8 @@ struct Prepared {
     footprint.cache = plan.cache.bytes() + plan.state.bytes() * capacity.sequences;
     footprint.scratch = HostExecutable::value_bytes(program, capacity) + plan.scratch.bytes() + plan.tables.bytes() +
                         plan.thread_scratch.bytes() * machine.pool->size();
-    footprint.weights = plan.weights.fit(machine.memory - std::min(machine.memory, footprint.total()));
+    footprint.weights =
+        plan.weights.fit(machine.memory - std::min(machine.memory, footprint.total()), machine.pool->size());
   }
 
   void add(const Op& op) {

@@ -24,7 +24,9 @@ class ExpertsOperation final : public Operation {
         results_(plan.scratch.take<float>(most_pairs_ * stride_)),
         experts_(plan.scratch.take<int>(most_pairs_)),
         places_(plan.scratch.take<int>(most_pairs_)),
-        shares_(plan.scratch.take<float>(most_pairs_)) {}
+        shares_(plan.scratch.take<float>(most_pairs_)) {
+    plan.following_jobs = &following_;
+  }
 
   void run(const Context& context) override {
     const HostExecutable& values = context.values;
@@ -45,17 +47,18 @@ class ExpertsOperation final : public Operation {
       input_.write(context, thread, op_.norm, values.row(op_.in, row), {places + row * used, places + (row + 1) * used},
                    pairs);
     });
-    multiply(context, jobs, pairs);
-
-    context.for_each_row(pairs, hidden_width_, [&](int place, int thread) {
-      hidden_input_.write(context, thread, {}, result(place), {&place, 1}, pairs);
-    });
-    for (ProductJob& job : jobs) {
+    std::vector<ProductJob> downs = jobs;
+    for (ProductJob& job : downs) {
       job.main = &down_;
       job.up = nullptr;
       job.activation = Activation::none;
     }
-    multiply(context, jobs, pairs);
+    multiply(context, jobs, pairs, downs);
+
+    context.for_each_row(pairs, hidden_width_, [&](int place, int thread) {
+      hidden_input_.write(context, thread, {}, result(place), {&place, 1}, pairs);
+    });
+    multiply(context, downs, pairs, following_);
 
     context.for_each_row(tokens, op_.out.width * used, [&](int row, int /*thread*/) {
       float* out = values.row(op_.out, row);
@@ -104,6 +107,7 @@ class ExpertsOperation final : public Operation {
   size_t stride_;
   size_t results_;  // a row for each pair: first its hidden values, then its output
   size_t experts_, places_, shares_;
+  std::span<const ProductJob> following_;
 };
 
 }  // namespace

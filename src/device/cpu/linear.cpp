@@ -10,6 +10,11 @@ class LinearOperation final : public Operation {
       mains_.push_back(input_.add(plan, product.main));
       ups_.push_back(product.up.weight ? input_.add(plan, product.up) : Factor{});
     }
+    for (size_t i = 0; i < mains_.size(); ++i) {
+      jobs_.push_back({&mains_[i], ups_[i].matrix != nullptr ? &ups_[i] : nullptr, op.products[i].activation});
+    }
+    if (plan.following_jobs != nullptr) *plan.following_jobs = jobs_;
+    plan.following_jobs = &following_;
   }
 
   void run(const Context& context) override {
@@ -18,19 +23,17 @@ class LinearOperation final : public Operation {
     context.for_each_row(tokens, op_.in.width, [&](int row, int thread) {
       input_.write(context, thread, op_.norm, values.row(op_.in, row), {&row, 1}, tokens);
     });
-    jobs_.clear();
-    for (size_t i = 0; i < mains_.size(); ++i) {
+    for (size_t i = 0; i < jobs_.size(); ++i) {
       const Product& product = op_.products[i];
-      jobs_.push_back({.main = &mains_[i],
-                       .up = product.up.weight ? &ups_[i] : nullptr,
-                       .activation = product.activation,
-                       .tokens = tokens,
-                       .partner = product.partner ? values.row(product.partner, 0) : nullptr,
-                       .partner_stride = product.partner ? values.stride(product.partner) : 0,
-                       .out = values.row(product.out, 0),
-                       .out_stride = values.stride(product.out)});
+      ProductJob& job = jobs_[i];
+      job.tokens = tokens;
+      job.out = values.row(product.out, 0);
+      job.out_stride = values.stride(product.out);
+      if (!product.partner) continue;
+      job.partner = values.row(product.partner, 0);
+      job.partner_stride = values.stride(product.partner);
     }
-    multiply(context, jobs_, tokens);
+    multiply(context, jobs_, tokens, following_);
   }
 
  private:
@@ -38,6 +41,7 @@ class LinearOperation final : public Operation {
   ProductInput input_;
   std::vector<Factor> mains_, ups_;
   std::vector<ProductJob> jobs_;
+  std::span<const ProductJob> following_;
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <memory>
+#include <span>
 
 #include "base/thread_pool.h"
 #include "device/cpu/kernels/kernels.h"
@@ -32,6 +33,8 @@ struct CachePlace {
   size_t page_bytes = 0;
 };
 
+struct ProductJob;
+
 // What operations ask for as they are prepared. Nothing large is allocated or read until all have.
 struct Plan {
   const Program& program;
@@ -45,6 +48,8 @@ struct Plan {
   Region state;                                       // for each sequence
   std::map<int, CachePlace> caches;                   // by id, in `cache`
   std::vector<std::pair<const Rope*, size_t>> ropes;  // in `tables`
+  // Where the last operation with products keeps the jobs that follow its own.
+  std::span<const ProductJob>* following_jobs = nullptr;
 
   // The most rows that a value has in a step.
   size_t most_rows(Value value) const {

@@ -1,71 +1,64 @@
 #include "device/cpu/products.h"
 
-#include <bit>
 #include <cstring>
 
 namespace hearth::cpu {
 namespace {
 
-constexpr int kMostTaskTokens = 256;  // counted once for each panel
-constexpr int kPrefetchBytes = 1536;  // anything from 1 to 2 KiB does as well on Zen 3
-// A small task is not worth claiming; a large one keeps the other threads waiting at the end.
-constexpr size_t kTasksPerThread = 32;
-constexpr size_t kLeastTaskWork = size_t{16} << 10;
-constexpr size_t kMostTaskWork = size_t{256} << 10;
+constexpr int kMostTaskTokens = 256;
+// Many tokens meet this many panels in turn, a strip at a time, so that their records come from the L2 cache.
+constexpr int kSharingPanels = 4;
+constexpr int kSumsFloats = kMostTaskTokens * kSharingPanels * kMostPanel;
+constexpr int kLeastSharingTokens = 32;
+constexpr int kPrefetchBytes = 1536;                     // anything from 1 to 2 KiB does as well on Zen 3
+constexpr size_t kMostExpectedBytes = size_t{96} << 10;  // of each band; the L2 cache keeps them until they are used
+// A small task is not worth claiming; a large one keeps the other threads waiting if its own is slow.
+constexpr size_t kLeastTaskWork = size_t{24} << 10;
+constexpr size_t kMostTaskWork = size_t{512} << 10;
 
 // In bytes of weights that one token could be multiplied by in the same time.
 size_t panel_work(const ProductJob& job) {
   return job.main->matrix->band_bytes() * (job.up != nullptr ? 4 : 2) * ceil_div(job.tokens, 3);
 }
 
-// sums[token][row] += panel[row] . input[token]
-void multiply_panel(const Kernels& kernels, const Matrix& matrix, Panel panel, const uint8_t* input, size_t slab_stride,
-                    int tokens, float* sums) {
-  const ProductKernels& product = matrix.product();
-  const int columns = matrix.columns();
-  const int height = kernels.tile_tokens;
-  if (tokens <= height && std::has_single_bit(static_cast<unsigned>(tokens))) {
-    product.tile[std::countr_zero(static_cast<unsigned>(tokens))](
-        {panel.first_band, panel.second_band, input, slab_stride, columns, sums, panel.first_band + kPrefetchBytes,
-         product.slab_bytes / 8});
-    return;
-  }
+// Where a panel's results will go. A token's run of them is too short for the processor to fetch unasked.
+struct Destination {
+  const float* first = nullptr;  // null: nothing is to be fetched
+  size_t stride = 0;
+};
 
-  // All tokens pass over a few slabs while those are in the L1 cache, and each tile fetches its share of the next few.
+// All tokens pass over some columns of a panel while those are in the L1 cache, and each tile fetches its share of as
+// many `ahead`.
+void multiply_strip(const Kernels& kernels, const ProductKernels& product, Tile tile, int tokens, Destination out) {
   alignas(64) uint8_t strip[kStripBytes];
-  const bool unpacks = product.unpack != nullptr && tokens >= 3 * height;
-  const int tiles = tokens / height + std::popcount(static_cast<unsigned>(tokens % height));
-  const int record_bytes = product.input.bytes();
-  for (int first = 0; first < columns; first += product.strip_columns) {
-    const uint8_t* weights = panel.first_band + static_cast<size_t>(first / kSlab) * product.slab_bytes;
-    Tile tile{.second_band = panel.second_band,
-              .slab_stride = slab_stride,
-              .columns = std::min(product.strip_columns, columns - first)};
-    tile.ahead = weights + tile.columns * product.slab_bytes / kSlab;
-    tile.ahead_step = ceil_div(product.strip_columns * product.slab_bytes / 8, tiles * tile.columns);
-    for (int band = 0; unpacks && band < 2; ++band) {
-      product.unpack(weights + band * panel.second_band, tile.columns, strip + band * kStripBytes / 2);
-    }
-    for (int token = 0, count = 0; token < tokens; token += count) {
-      count = std::min<int>(height, std::bit_floor(static_cast<unsigned>(tokens - token)));
-      const bool from_strip = unpacks && count == height;
-      tile.weights = from_strip ? strip : weights;
-      tile.input = input + first / kSlab * slab_stride + static_cast<size_t>(token) * record_bytes;
-      tile.sums = sums + token * kernels.panel;
-      (from_strip ? product.strip_tile : product.tile[std::countr_zero(static_cast<unsigned>(count))])(tile);
+  tile.strip = strip;
+  const bool unpacks = product.unpacking_tile != nullptr && tokens > kernels.tile_tokens;
+  const TileKernels& tiles = unpacks ? product.strip_tiles : product.tiles;
+  const size_t record_bytes = product.input.bytes();
+  for (int count = std::min(tokens, kMostTileTokens), done = 0; done < tokens; --count) {
+    if (tiles[count] == nullptr) continue;
+    tile.ahead_step = ceil_div(product.slab_bytes / 8 * count, tokens);
+    for (; done + count <= tokens; done += count) {
+      for (int t = done; out.first != nullptr && t < done + count; ++t) {
+        for (int row = 0; row < kernels.panel; row += 16) __builtin_prefetch(out.first + t * out.stride + row, 1, 2);
+      }
+      (unpacks && done == 0 ? product.unpacking_tile : tiles[count])(tile);
       tile.ahead += tile.ahead_step * tile.columns / 32;
+      tile.input += count * record_bytes;
+      tile.sums += count * kernels.panel;
     }
   }
 }
 
-// A job, cut into tasks of some panels and some tokens.
-struct Cut {
-  const ProductJob* job;
-  int first_task;
-  int task_panels;
-  int task_tokens;
-  int panel_tasks;
-};
+// The same for indices, which fetch their successors as they are looked up.
+void multiply_indexed_strip(const Kernels& kernels, const ProductKernels& product, Tile tile, int tokens,
+                            Destination out) {
+  alignas(64) uint8_t bands[2][kStripBytes / 2];
+  for (const int band : {0, 1}) product.look_up(tile.weights + band * tile.second_band, tile.columns, bands[band]);
+  tile.ahead = tile.weights = bands[0];
+  tile.second_band = sizeof bands[0];
+  multiply_strip(kernels, product, tile, tokens, out);
+}
 
 // Some panels and tokens of a job.
 struct Task {
@@ -73,58 +66,103 @@ struct Task {
   int first_panel, panels;
   size_t first_token;
   int tokens;
+  float* out;  // for its first token and row
 };
 
 // sums[panel][token][row]
 void apply(const Context& context, const Task& task, const Factor& factor, int thread, int input_tokens, float* sums) {
   const Matrix& matrix = *factor.matrix;
-  const size_t record_bytes = matrix.product().input.bytes();
+  const ProductKernels& product = matrix.product();
+  const int columns = matrix.columns();
+  const size_t record_bytes = product.input.bytes();
   const uint8_t* input = context.scratch.at(factor.records + task.first_token * record_bytes);
   const size_t slab_stride = input_tokens * record_bytes;
-  uint8_t* buffer = context.own(thread, factor.buffer);
   const int panel_sums = task.tokens * context.kernels.panel;
   std::fill_n(sums, task.panels * panel_sums, 0.0F);
-  const int64_t first = int64_t{task.job.expert} * matrix.panels() + task.first_panel;
-  for (int64_t panel = first; panel < first + task.panels; ++panel, sums += panel_sums) {
-    multiply_panel(context.kernels, matrix, matrix.panel(panel, buffer), input, slab_stride, task.tokens, sums);
+
+  const bool streams = !matrix.indexed() && task.tokens <= kMostTileTokens && product.tiles[task.tokens] != nullptr;
+  const int width = streams ? columns : round_up(ceil_div(columns, ceil_div(columns, product.strip_columns)), kSlab);
+  const int sharing = matrix.resident() && task.tokens >= kLeastSharingTokens ? kSharingPanels : 1;
+  const size_t band_bytes = matrix.band_bytes();
+  for (int done = 0; done < task.panels; done += sharing) {
+    const int count = std::min(sharing, task.panels - done);
+    const Panel panel = matrix.panel(int64_t{task.job.expert} * matrix.panels() + task.first_panel + done,
+                                     context.own(thread, factor.buffer));
+    for (int first = 0; first < columns; first += width) {
+      const int end = std::min(first + width, columns);
+      const uint8_t* next_strip = panel.first_band + (end < columns ? matrix.bytes_of(end) : count * band_bytes);
+      for (int i = 0; i < count; ++i) {
+        const uint8_t* weights = panel.first_band + i * band_bytes + matrix.bytes_of(first);
+        const uint8_t* next = i + 1 < count ? weights + band_bytes : next_strip;
+        const Tile tile{.weights = weights,
+                        .second_band = panel.second_band,
+                        .table = &product.table,
+                        .input = input + first / kSlab * slab_stride,
+                        .slab_stride = slab_stride,
+                        .columns = end - first,
+                        .sums = sums + (done + i) * panel_sums,
+                        .ahead = streams ? weights + kPrefetchBytes : next};
+        const Destination out{end == columns ? task.out + (done + i) * context.kernels.panel : nullptr,
+                              task.job.out_stride};
+        (matrix.indexed() ? multiply_indexed_strip : multiply_strip)(context.kernels, product, tile, task.tokens, out);
+      }
+    }
   }
 }
 
 void run_task(const Context& context, const Task& task, int thread, int input_tokens) {
   const ProductJob& job = task.job;
-  const int panel = context.kernels.panel;
-  const int rows = job.main->matrix->rows();
-  alignas(64) float sums[2][kMostTaskTokens * kMostPanel];
-  apply(context, task, *job.main, thread, input_tokens, sums[0]);
-  if (job.up != nullptr) apply(context, task, *job.up, thread, input_tokens, sums[1]);
-
-  // One token's sums are a plain run of rows, and are finished at once.
-  const int step = task.tokens == 1 ? task.panels : 1;
-  for (int i = 0; i < task.panels; i += step) {
-    const int row = (task.first_panel + i) * panel;
-    const auto bias_of = [&](const Factor* factor) {
-      return factor != nullptr && factor->bias != nullptr ? factor->bias + static_cast<size_t>(job.expert) * rows + row
-                                                          : nullptr;
-    };
-    const bool partnered = job.partner != nullptr;
-    context.kernels.finish_panel({.main = &sums[0][i * task.tokens * panel],
-                                  .main_bias = bias_of(job.main),
-                                  .up = partnered ? job.partner + task.first_token * job.partner_stride + row
-                                                  : &sums[1][i * task.tokens * panel],
-                                  .up_stride = partnered ? job.partner_stride : panel,
-                                  .up_bias = bias_of(job.up),
-                                  .activation = job.activation,
-                                  .rows = std::min(step * panel, rows - row),
-                                  .tokens = task.tokens,
-                                  .out = job.out + task.first_token * job.out_stride + row,
-                                  .out_stride = job.out_stride});
+  const size_t panel = context.kernels.panel;
+  const size_t rows = job.main->matrix->rows();
+  const size_t row = task.first_panel * panel;
+  const auto product_with = [&](const Factor& factor, int place) -> PanelSums {
+    float* sums = context.own<float>(thread, factor.sums) + place * kSumsFloats;
+    apply(context, task, factor, thread, input_tokens, sums);
+    return {sums, panel, task.tokens * panel, factor.bias != nullptr ? factor.bias + job.expert * rows + row : nullptr};
+  };
+  Epilogue epilogue{.main = product_with(*job.main, 0),
+                    .activation = job.activation,
+                    .rows = static_cast<int>(std::min(task.panels * panel, rows - row)),
+                    .tokens = task.tokens,
+                    .out = task.out,
+                    .out_stride = job.out_stride};
+  if (job.up != nullptr) epilogue.up = product_with(*job.up, 1);
+  if (job.partner != nullptr) {
+    epilogue.up = {job.partner + task.first_token * job.partner_stride + row, job.partner_stride, panel};
   }
+  context.kernels.finish_panel(epilogue);
+}
+
+int panels_of(std::span<const ProductJob> jobs) {
+  int panels = 0;
+  for (const ProductJob& job : jobs) panels += job.main->matrix->panels();
+  return panels;
+}
+
+// Where a thread begins if these jobs have few tokens.
+ThreadPool::Expected first_weights(std::span<const ProductJob> jobs, int thread, int threads) {
+  const int64_t panels = panels_of(jobs);
+  int64_t panel = panels * thread / threads;
+  for (const ProductJob& job : jobs) {
+    const Matrix& matrix = *job.main->matrix;
+    if (panel < matrix.panels() && matrix.resident()) {
+      const auto [first, second] = matrix.panel(int64_t{job.expert} * matrix.panels() + panel, nullptr);
+      const size_t own_panels = std::min(panels / threads, matrix.panels() - panel);
+      return {first, second, std::min(own_panels * matrix.band_bytes(), kMostExpectedBytes)};
+    }
+    panel -= matrix.panels();
+    if (panel < 0) break;
+  }
+  return {};
 }
 
 }  // namespace
 
 ProductInput::ProductInput(Plan& plan, size_t most_tokens, int columns)
-    : most_tokens_(most_tokens), columns_(columns), normalised_(plan.thread_scratch.take<float>(columns)) {}
+    : most_tokens_(most_tokens),
+      columns_(columns),
+      normalised_(plan.thread_scratch.take<float>(columns)),
+      sums_(plan.thread_scratch.take<float>(2 * kSumsFloats)) {}
 
 Factor ProductInput::add(Plan& plan, const Affine& affine) {
   const Matrix& matrix = plan.weights.add(affine.weight, plan.kernels);
@@ -135,7 +173,7 @@ Factor ProductInput::add(Plan& plan, const Affine& affine) {
         formats_.emplace(found, format, plan.scratch.take(most_tokens_ * ceil_div(columns_, kSlab) * format.bytes()));
   }
   return {&matrix, affine.bias.empty() ? nullptr : affine.bias.data(), found->second,
-          plan.thread_scratch.take(matrix.buffer_bytes())};
+          plan.thread_scratch.take(matrix.buffer_bytes()), sums_};
 }
 
 void ProductInput::write(const Context& context, int thread, const Norm& norm, const float* x,
@@ -157,39 +195,41 @@ void ProductInput::write(const Context& context, int thread, const Norm& norm, c
   }
 }
 
-void multiply(const Context& context, std::span<const ProductJob> jobs, int tokens) {
-  int panels = 0;
+void multiply(const Context& context, std::span<const ProductJob> jobs, int tokens, std::span<const ProductJob> next) {
+  // The pool's indices are panels: job after job, and again for each part of a job's tokens.
+  struct Part {
+    const ProductJob* job;
+    int first_index, first_token, tokens;
+  };
+  std::vector<Part> parts;
+  parts.reserve(jobs.size());
+  // Tokens are split further only if there are too few panels to keep the threads evenly busy.
+  const int wanted_splits = ceil_div(6 * (context.pool.size() - 1), panels_of(jobs));
+  int count = 0;
   size_t work = 0;
   for (const ProductJob& job : jobs) {
-    panels += job.main->matrix->panels();
+    const int splits = std::max(ceil_div(job.tokens, kMostTaskTokens), std::min(wanted_splits, job.tokens / 32));
+    const int step = round_up(ceil_div(job.tokens, splits), context.kernels.tile_tokens);
+    for (int token = 0; token < job.tokens; token += step, count += job.main->matrix->panels()) {
+      parts.push_back({&job, count, job.first_token + token, std::min(step, job.tokens - token)});
+    }
     work += job.main->matrix->panels() * panel_work(job);
   }
-  const size_t task_work = std::clamp(work / (kTasksPerThread * context.pool.size()), kLeastTaskWork, kMostTaskWork);
-  // Tokens are split further only if there are too few panels to keep the threads evenly busy.
-  const int wanted_splits = ceil_div(6 * (context.pool.size() - 1), panels);
+  const auto panels_for = [&](size_t task_work) { return static_cast<int>(ceil_div(task_work * count, work)); };
+  const ThreadPool::Grain grain{panels_for(kLeastTaskWork), std::max(panels_for(kMostTaskWork), kSharingPanels)};
 
-  std::vector<Cut> cuts;
-  cuts.reserve(jobs.size());
-  int tasks = 0;
-  for (const ProductJob& job : jobs) {
-    const Matrix& matrix = *job.main->matrix;
-    const int splits = std::max(ceil_div(job.tokens, kMostTaskTokens), std::min(wanted_splits, job.tokens / 32));
-    const int task_tokens = round_up(ceil_div(job.tokens, splits), context.kernels.tile_tokens);
-    const int task_panels =
-        std::min(static_cast<int>(ceil_div(task_work, panel_work(job))), kMostTaskTokens / task_tokens);
-    const int panel_tasks = ceil_div(matrix.panels(), task_panels);
-    cuts.push_back({&job, tasks, task_panels, task_tokens, panel_tasks});
-    tasks += panel_tasks * ceil_div(job.tokens, task_tokens);
-  }
-  context.pool.run(tasks, [&](int task, int thread) {
-    const Cut& cut = *std::prev(std::ranges::upper_bound(cuts, task, {}, &Cut::first_task));
-    const ProductJob& job = *cut.job;
-    const int panel = (task - cut.first_task) % cut.panel_tasks * cut.task_panels;
-    const int token = (task - cut.first_task) / cut.panel_tasks * cut.task_tokens;
-    run_task(context,
-             {job, panel, std::min(cut.task_panels, job.main->matrix->panels() - panel),
-              static_cast<size_t>(job.first_token + token), std::min(cut.task_tokens, job.tokens - token)},
-             thread, tokens);
+  context.pool.run_ranges(count, grain, [&](int index, int end, int thread) {
+    while (index < end) {
+      const Part& part = *std::prev(std::ranges::upper_bound(parts, index, {}, &Part::first_index));
+      const int panel = index - part.first_index;
+      const int panels =
+          std::min({end - index, part.job->main->matrix->panels() - panel, kSumsFloats / kMostPanel / part.tokens});
+      const size_t token = part.first_token;
+      float* out = part.job->out + token * part.job->out_stride + panel * context.kernels.panel;
+      run_task(context, {*part.job, panel, panels, token, part.tokens, out}, thread, tokens);
+      index += panels;
+    }
+    context.pool.expect(thread, first_weights(next, thread, context.pool.size()));
   });
 }
 

@@ -14,6 +14,7 @@ struct Factor {
   const float* bias = nullptr;
   size_t records = 0;
   size_t buffer = 0;  // in a thread's scratch, for panels that are not resident
+  size_t sums = 0;    // likewise
 };
 
 // The input of some matrices, as records in each format that one of them needs: [slabs][tokens].
@@ -30,7 +31,7 @@ class ProductInput {
  private:
   size_t most_tokens_;
   int columns_;
-  size_t normalised_;
+  size_t normalised_, sums_;
   std::vector<std::pair<InputFormat, size_t>> formats_;
 };
 
@@ -49,7 +50,7 @@ struct ProductJob {
   size_t out_stride = 0;
 };
 
-// `tokens` is how many the input has.
-void multiply(const Context& context, std::span<const ProductJob> jobs, int tokens);
+// `tokens` is how many the input has. Threads that have to wait afterwards prefetch the main matrices of `next`.
+void multiply(const Context& context, std::span<const ProductJob> jobs, int tokens, std::span<const ProductJob> next);
 
 }  // namespace hearth::cpu

@@ -6,7 +6,6 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "format/grids.h"
 
 namespace hearth::cpu {
 namespace {
@@ -14,7 +13,9 @@ namespace {
 // Small enough to stay in the L2 cache between the read and the repacking.
 constexpr size_t kReadBytes = size_t{192} << 10;
 
-bool grows(const Matrix& matrix) { return !grid_of(matrix.tensor().type).empty(); }
+// Looking up a grid format's points at each use halves one core's speed, but reads fewer bytes. Above this many
+// threads, the memory's bandwidth is the tighter limit.
+constexpr int kMostThreadsToLookUpOnce = 6;
 
 }  // namespace
 
@@ -23,7 +24,7 @@ Matrix::Matrix(Tensor tensor, const Kernels& kernels)
       product_(&kernels.of(tensor_.type)),
       panel_rows_(kernels.panel),
       panels_(ceil_div(rows(), panel_rows_)),
-      band_bytes_(tensor_.columns * product_->slab_bytes / kSlab) {
+      indexed_(product_->look_up != nullptr) {
   if (tensor_.columns % 32 != 0) fail("the rows of {} have {} columns, not a multiple of 32", tensor_.name, columns());
 }
 
@@ -48,31 +49,45 @@ void Matrix::repack(const uint8_t* rows, uint8_t* out, size_t second_band) const
   product_->repack(rows + row_bytes * panel_rows_ / 2, row_bytes, columns(), out + second_band);
 }
 
+void Matrix::load_panel(int64_t panel, const uint8_t* rows, uint8_t* buffer) const {
+  uint8_t* out = packed_ + panel * band_bytes();
+  if (indexed_ || product_->look_up == nullptr) return repack(rows, out, second_band_);
+  const size_t indexed_bytes = bytes_of(columns(), true);
+  repack(rows, buffer, indexed_bytes);
+  for (const int band : {0, 1}) product_->look_up(buffer + band * indexed_bytes, columns(), out + band * second_band_);
+}
+
 const Matrix& Weights::add(const Tensor& tensor, const Kernels& kernels) {
   return matrices_.try_emplace(tensor.name, tensor, kernels).first->second;
 }
 
-size_t Weights::fit(size_t budget) {
-  size_t compact = 0;
+size_t Weights::fit(size_t budget, int threads) {
+  size_t least = 0;
   std::vector<Matrix*> by_use;  // first those that every token reads
   for (auto& [name, matrix] : matrices_) {
-    compact += grows(matrix) ? matrix.tensor_.bytes() : matrix.packed_bytes();
+    least += matrix.packed_bytes(matrix.indexed_);
     by_use.push_back(&matrix);
   }
   std::ranges::stable_sort(by_use, {}, [](const Matrix* matrix) { return matrix->tensor_.matrices; });
 
-  // Grid formats are unpacked only while an eighth of the RAM stays free. A model larger than the RAM leaves half of it
-  // for the file's cached pages.
-  const bool fits = compact <= budget;
-  const size_t limit = fits ? budget - budget / 8 : budget / 2;
-  size_t used = fits ? compact : 0;
-  for (Matrix* matrix : by_use) {
-    if (fits && !grows(*matrix)) continue;
-    const size_t more = matrix->packed_bytes() - (fits ? matrix->tensor_.bytes() : 0);
-    matrix->resident_ = (fits || !grows(*matrix)) && used + more <= limit;
-    if (matrix->resident_) used += more;
+  size_t used = 0;
+  if (least > budget) {
+    // Half of the RAM is left for the file's cached pages.
+    for (Matrix* matrix : by_use) {
+      const size_t bytes = matrix->packed_bytes(matrix->indexed_);
+      matrix->resident_ = used + bytes <= budget / 2;
+      if (matrix->resident_) used += bytes;
+    }
+    overflow_bytes_ = least - used;
+    return used;
   }
-  overflow_bytes_ = fits ? 0 : compact - used;
+  used = least;
+  for (Matrix* matrix : by_use) {
+    const size_t more = matrix->packed_bytes(false) - matrix->packed_bytes(matrix->indexed_);
+    if (threads > kMostThreadsToLookUpOnce || used + more > budget - budget / 8) continue;
+    matrix->indexed_ = false;
+    used += more;
+  }
   return used;
 }
 
@@ -88,17 +103,19 @@ void Weights::load(ThreadPool& pool) {
   };
   std::vector<Batch> batches;
   size_t total = 0;
-  size_t buffer_bytes = kReadBytes;
-  for (const auto& [name, matrix] : matrices_) total += matrix.resident_ ? matrix.packed_bytes() : 0;
+  size_t buffer_bytes = 0;
+  for (const auto& [name, matrix] : matrices_) total += matrix.resident_ ? matrix.packed_bytes(matrix.indexed_) : 0;
   memory_ = Pages(total);
 
   uint8_t* next = memory_.at();
   for (auto& [name, matrix] : matrices_) {
     if (!matrix.resident_) continue;
     matrix.packed_ = next;
-    next += matrix.packed_bytes();
-    const size_t stored_bytes = matrix.panel_rows_ * matrix.tensor_.row_bytes();
-    buffer_bytes = std::max(buffer_bytes, stored_bytes);
+    matrix.second_band_ = static_cast<ptrdiff_t>(matrix.packed_bytes(matrix.indexed_) / 2);
+    next += 2 * matrix.second_band_;
+    const size_t stored_bytes = matrix.stored_panel_bytes();
+    buffer_bytes =
+        std::max(buffer_bytes, std::max(kReadBytes, stored_bytes) + 2 * matrix.bytes_of(matrix.columns(), true));
     const int step = static_cast<int>(std::max<size_t>(kReadBytes / stored_bytes, 1));
     for (int64_t m = 0; m < matrix.tensor_.matrices; ++m) {
       for (int panel = 0; panel < matrix.panels(); panel += step) {
@@ -111,10 +128,8 @@ void Weights::load(ThreadPool& pool) {
     const auto& [matrix, first, count] = batches[index];
     uint8_t* rows = buffers.at(thread * buffer_bytes);
     matrix->read_panels(first, count, rows);
-    for (int64_t panel = first; panel < first + count;
-         ++panel, rows += matrix->panel_rows_ * matrix->tensor_.row_bytes()) {
-      matrix->repack(rows, matrix->packed_ + panel * matrix->band_bytes(), matrix->packed_bytes() / 2);
-    }
+    const size_t bytes = matrix->stored_panel_bytes();
+    for (int i = 0; i < count; ++i) matrix->load_panel(first + i, rows + i * bytes, rows + count * bytes);
   });
 }
 

@@ -85,6 +85,35 @@ TEST_P(Products, DoNotOverflowOnExtremeWeights) {
   }
 }
 
+// Inputs of one sign and nearly one size give the largest sums, and many of them are rounded up.
+TEST_P(Products, KeepSumsInSixteenBitsWhateverTheRounding) {
+  for (const WeightInfo& info : weight_types()) {
+    if (info.block_weights == 1) continue;
+    SCOPED_TRACE(info.name);
+    const Tensor weight = layout::visit(info.type, []<class Layout>(Layout) { return extreme_tensor<Layout>(); });
+    constexpr int kTokens = 96;
+    Floats rows;
+    for (int token = 0; token < kTokens; ++token) {
+      for (int i = 0; i < info.block_weights; ++i) {
+        rows.push_back((token % 2 == 0 ? 1.0F : -1.0F) *
+                       (i == token % 32 ? 1 : 1 - 0.007F * static_cast<float>(token)));
+      }
+    }
+    Rig rig(kTokens);
+    rig.add(Linear{rig.input(rows), {}, {{.main = {weight}, .out = rig.output(256)}}});
+    expect_close(rig.run(cpu()), rig.run(make_reference_device()),
+                 0.3);  // a sum that wraps is off by several times that
+  }
+}
+
+// For uniform inputs, the worst case for formats whose sums limit the inputs' range. Their weights are far coarser.
+double rounding_tolerance(const WeightInfo& info) {
+  if (info.name.starts_with("IQ4")) return 0.15;
+  if (info.name.starts_with("IQ2") || info.type == WeightType::IQ3_XXS) return 0.125;
+  if (info.type == WeightType::Q5_K || info.type == WeightType::Q5_1) return 0.06;
+  return info.block_weights == 1 ? 2e-5 : 0.025;
+}
+
 TEST_P(Products, RoundInputsFinelyAndAlikeInEveryTileAndFromTheFile) {
   for (const WeightInfo& info : weight_types()) {
     SCOPED_TRACE(info.name);
@@ -94,8 +123,9 @@ TEST_P(Products, RoundInputsFinelyAndAlikeInEveryTileAndFromTheFile) {
     weight.mapped = mapping.data();
     const Rig rig = product_of(weight, 39, false);
     const auto whole = rig.run(cpu());
-    expect_close(whole, rig.run(make_reference_device()), info.block_weights == 1 ? 2e-5 : 0.025);
-    EXPECT_EQ(rig.run(cpu(3), {1, 2, 4, 8, 11}), whole);
+    expect_close(whole, rig.run(make_reference_device()), rounding_tolerance(info));
+    EXPECT_EQ(rig.run(cpu(3), {1, 2, 3, 4, 6, 8, 15}), whole);
+    EXPECT_EQ(rig.run(cpu(7), {1, 5, 33}), whole);  // so many threads keep a grid format's indices
     EXPECT_EQ(rig.run(cpu(2, 1), {1, 2, 36}), whole);
   }
 }

@@ -13,30 +13,33 @@ namespace hearth {
 
 // Each of the other files here fills its part of the table, in a namespace for each instruction set.
 using Part = void(cpu::Kernels&);
-#define HEARTH_PARTS                                                                                               \
-  add_attention, add_float_products, add_inputs, add_integer_products, add_probes, add_recurrences, add_repackers, \
-      add_rows
+#define HEARTH_PARTS                                                                                                 \
+  add_attention, add_float_products, add_grid_points, add_inputs, add_integer_products, add_probes, add_recurrences, \
+      add_repackers, add_rows
 #define HEARTH_DECLARE_PARTS(TARGET, NAMESPACE) \
   namespace NAMESPACE {                         \
   Part HEARTH_PARTS;                            \
+  bool extend_integer_products(cpu::Kernels&);  \
   }
 HWY_VISIT_TARGETS(HEARTH_DECLARE_PARTS)
 
 namespace {
 
-// By Highway's number for the instruction set: the lower the better.
-const std::map<int64_t, cpu::Kernels>& supported_tables() {
+// By Highway's number for the instruction set, the lower the better. One with an extension comes before its base.
+const std::multimap<int64_t, cpu::Kernels>& supported_tables() {
   static const auto tables = [] {
-    std::map<int64_t, cpu::Kernels> found;
-    const auto add = [&](int64_t target, std::initializer_list<Part*> parts) {
+    std::multimap<int64_t, cpu::Kernels> found;
+    const auto add = [&](int64_t target, std::initializer_list<Part*> parts, bool (*extend)(cpu::Kernels&)) {
       if ((hwy::SupportedTargets() & target) == 0) return;
-      found[target].name = hwy::TargetName(target);
-      for (Part* part : parts) part(found[target]);
+      cpu::Kernels table{.name = hwy::TargetName(target)};
+      for (Part* part : parts) part(table);
+      if (cpu::Kernels extended = table; extend(extended)) found.emplace(target, extended);
+      found.emplace(target, table);
     };
-#define HEARTH_ADD_TABLE(TARGET, NAMESPACE) \
-  {                                         \
-    using namespace NAMESPACE;              \
-    add(TARGET, {HEARTH_PARTS});            \
+#define HEARTH_ADD_TABLE(TARGET, NAMESPACE)               \
+  {                                                       \
+    using namespace NAMESPACE;                            \
+    add(TARGET, {HEARTH_PARTS}, extend_integer_products); \
   }
     HWY_VISIT_TARGETS(HEARTH_ADD_TABLE)
     return found;

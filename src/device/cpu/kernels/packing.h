@@ -4,6 +4,8 @@
 #include <array>
 #include <cstdint>
 
+#include "device/cpu/kernels/products.h"
+#include "format/grids.h"
 #include "format/layouts.h"
 
 // How a quantised format lies in a band, derived from its layout in the file. A quad is four consecutive weights of a
@@ -13,6 +15,7 @@ namespace hearth::cpu {
 
 enum class ScaleType : uint8_t { f16, f32, exponent };
 
+// All that a kernel is compiled for. Formats that agree in it differ only in their Levels.
 struct Packing {
   int block = 0;
   int group = 0;
@@ -21,11 +24,10 @@ struct Packing {
   int group_bits = 0;  // of a group scale or offset; 0: the block has none
   bool signed_groups = false;
   int group_bias = 0;
-  int bits = 0;  // of a code
-  bool lookup = false;
-  std::array<uint8_t, 16> table{};  // value + bias for each code, if it is looked up; else that is the code itself
-  int bias = 0;
-  int reach = 0;  // the largest magnitude of a value
+  int bits = 0;         // of a code
+  bool lookup = false;  // in a CodeTable; otherwise a code is its value plus the bias
+  bool biased = false;
+  bool wide = false;  // the values need all eight bits, and the bias is 128
 
   constexpr int groups() const { return block / group; }
   constexpr int group_quads() const { return group_bits == 0 ? 0 : groups() * (offsets ? 2 : 1) / 4; }
@@ -37,39 +39,51 @@ struct Packing {
   constexpr int bytes() const { return codes_at() + block * bits / 8; }
 };
 
-// The magnitudes that occur in a grid format, ascending, then zeros.
-constexpr std::array<int, 8> grid_magnitudes(WeightType type) {
-  switch (type) {
-    case WeightType::IQ1_S:
-    case WeightType::IQ1_M:
-      return {1, 7, 9};
-    case WeightType::IQ3_XXS:
-      return {4, 12, 20, 28, 36, 44, 52, 62};
-    case WeightType::IQ3_S:
-      return {1, 3, 5, 7, 9, 11, 13, 15};
-    default:
-      return {8, 25, 43};
-  }
+// What a format's codes stand for.
+struct Levels {
+  CodeTable table{};
+  int bias = 0;
+  int reach = 0;  // the largest magnitude of a value
+};
+
+constexpr Levels looked_up(const std::array<int, 16>& values) {
+  Levels levels{.reach = std::max(-std::ranges::min(values), std::ranges::max(values))};
+  levels.bias = levels.reach < 64 ? levels.reach : 128;
+  for (int code = 0; code < 16; ++code) levels.table[code] = values[code] + levels.bias;
+  return levels;
 }
 
-// A grid format becomes a code for each weight, and grows. Any other keeps its size, or gains two bytes (IQ4_XS).
+// In a grid format, a code is twice a coordinate's rank, plus one where it is negated or nudged down.
+template <class Layout>
+constexpr Levels levels_of() {
+  std::array<int, 16> values{};
+  if constexpr (Layout::kGrid) {
+    int code = 0;
+    for (const uint8_t coordinate : grid_coordinates(Layout::kType)) {
+      for (const int flip : {0, 1}) values[code++] = Layout::flipped(coordinate, flip);
+    }
+  } else if constexpr (Layout::kLookup) {
+    for (int code = 0; code < 16; ++code) values[code] = Layout::value(code);
+  } else {
+    return {{}, Layout::kZero, std::max(Layout::kZero, (1 << Layout::kBits) - 1 - Layout::kZero)};
+  }
+  return looked_up(values);
+}
+
+// A grid format gets four bits for each weight, and grows. Any other keeps its size, or gains two bytes (IQ4_XS).
 template <class Layout>
 constexpr Packing packing_of() {
   Packing packing{.block = Layout::kWeights, .group = Layout::kGroup, .offsets = Layout::kHasOffset};
-  std::array<int, 16> values{};
   if constexpr (Layout::kGrid) {
-    constexpr std::array<int, 8> kMagnitudes = grid_magnitudes(Layout::kType);
-    for (int code = 0; code < 16; ++code) values[code] = kMagnitudes[code / 2] * (code % 2 == 0 ? 1 : -1);
-    packing.bits = kMagnitudes[4] == 0 ? 3 : 4;
-    packing.lookup = true;
     packing.scale_type = ScaleType::f32;
     packing.group_bits = 8;
+    packing.bits = 4;
+    packing.lookup = packing.biased = true;
   } else {
-    for (int code = 0; code < 16; ++code) values[code] = Layout::value(code);
     packing.bits = Layout::kBits;
     packing.lookup = Layout::kLookup;
-    packing.bias = Layout::kZero;
-    packing.reach = std::max(Layout::kZero, (1 << Layout::kBits) - 1 - Layout::kZero);
+    packing.biased = levels_of<Layout>().bias != 0;
+    packing.wide = levels_of<Layout>().bias == 128;
     const int head_bytes = Layout::kBytes - Layout::kWeights * Layout::kBits / 8;
     if (head_bytes == 1) packing.scale_type = ScaleType::exponent;
     if (packing.groups() > 1) {
@@ -79,11 +93,6 @@ constexpr Packing packing_of() {
       packing.signed_groups = !packing.offsets;
       if (packing.signed_groups && packing.group_bits < 8) packing.group_bias = 1 << (packing.group_bits - 1);
     }
-  }
-  if (packing.lookup) {
-    packing.reach = std::max(-std::ranges::min(values), std::ranges::max(values));
-    packing.bias = packing.reach < 64 ? packing.reach : 128;
-    for (int code = 0; code < 16; ++code) packing.table[code] = values[code] + packing.bias;
   }
   return packing;
 }

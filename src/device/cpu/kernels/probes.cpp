@@ -1,10 +1,10 @@
-// Loops that find the machine's ceilings.
+// The loop that finds the machine's read bandwidth.
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "device/cpu/kernels/probes.cpp"
 #include <hwy/foreach_target.h>
 
-#include "device/cpu/kernels/dot-inl.h"
+#include "device/cpu/kernels/simd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace hearth::HWY_NAMESPACE {
@@ -26,30 +26,9 @@ uint32_t read_through(const uint8_t* bytes, size_t count, int streams, int ahead
   return hn::ReduceSum(di32, sum);
 }
 
-// The products' fastest multiply-add, with nothing loaded, widened or scaled.
-int64_t multiply_add(int rounds) {
-  constexpr int kPairs = kTileTokens;
-  Words sums[kPairs][2];
-  Words codes = hn::Iota(di32, rounds);
-  const Words x = pinned(hn::Set(di32, 0x01020304));
-  for_each_sum<kPairs>([&](int i, int half) HEARTH_LAMBDA { sums[i][half] = hn::Set(di32, 2 * i + half); });
-  for (int round = 0; round < rounds; ++round) {
-    for_each_sum<4 * kPairs>([&](int i, int half) HEARTH_LAMBDA {
-      codes = pinned(codes);  // or one product would serve all
-      sums[i % kPairs][half] = accumulate<kNarrowDot>(sums[i % kPairs][half], codes, x);
-    });
-  }
-  for_each_sum<kPairs>([&](int i, int half) HEARTH_LAMBDA { codes = hn::Xor(codes, sums[i][half]); });
-  hwy::PreventElision(hn::GetLane(codes));
-  return int64_t{rounds} * 4 * kPairs * kPanel * 4;
-}
-
 }  // namespace
 
-void add_probes(Kernels& kernels) {
-  kernels.read_through = read_through;
-  kernels.multiply_add = multiply_add;
-}
+void add_probes(Kernels& kernels) { kernels.read_through = read_through; }
 
 }  // namespace hearth::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -13,30 +13,38 @@
 // far apart, because a core reads two streams faster than one (26 against 21 GB/s on Zen 3).
 namespace hearth::cpu {
 
-constexpr int kSlab = 256;       // columns in one record of a product's input
-constexpr int kMostPanel = 32;   // rows, with 512-bit vectors
-constexpr int kTileHeights = 4;  // a tile has 1, 2, 4 or 8 tokens
+constexpr int kSlab = 256;      // columns in one record of a product's input
+constexpr int kMostPanel = 32;  // rows, with 512-bit vectors
+constexpr int kMostTileTokens = 8;
 constexpr int kStripBytes = 22 * 1024;
 
 // A record: one token's activations for one slab, then [8] scales, 32 bytes of sums, and the starts.
 struct InputFormat {
   int value_bytes = 4;  // 4: floats, and nothing after them
   int block = 0;        // values that share a scale
-  int sum_group = 0;    // values in each sum that meets a weight offset; 0: no sums
-  int run = 0;          // values in each start; 0: no starts
-  int bias = 0;         // of the weights' codes. An accumulator starts at -bias * (the run's sum), which cancels it.
+  int group = 0;        // values that meet one accumulator
+  bool pairs = false;   // which is two 16-bit sums: of the first two values of each four, and of the others
+  bool sums = false;    // of each group, for the weights' offsets
+  int bias = 0;         // of the weights' codes. An accumulator starts at -bias * (the group's sum), which cancels it.
+  int reach = 0;        // if not 0, a block is scaled so that its sums with weights up to this size fit in 16 bits
 
+  constexpr int terms() const { return pairs ? group / 2 : group; }  // in a sum
   constexpr int scales_at() const { return kSlab * value_bytes; }
   constexpr int sums_at() const { return scales_at() + 32; }
-  constexpr int starts_at() const { return sums_at() + (sum_group != 0 ? 32 : 0); }
-  constexpr int bytes() const { return starts_at() + (run != 0 ? kSlab / run * 4 : 0); }
+  constexpr int starts_at() const { return sums_at() + (sums ? 32 : 0); }
+  constexpr int bytes() const { return starts_at() + (bias != 0 ? kSlab / group * 4 : 0); }
   bool operator==(const InputFormat&) const = default;
 };
+
+// For each code that is looked up, its value plus the bias.
+using CodeTable = std::array<uint8_t, 16>;
 
 // sums[token][row] += panel[row] . input[token], over some columns that begin at a slab.
 struct Tile {
   const uint8_t* weights = nullptr;
-  ptrdiff_t second_band = 0;       // its distance from the first
+  ptrdiff_t second_band = 0;  // its distance from the first
+  const CodeTable* table = nullptr;
+  uint8_t* strip = nullptr;        // the same weights decoded, a band in each half
   const uint8_t* input = nullptr;  // [slabs][tokens] records
   size_t slab_stride = 0;
   int columns = 0;
@@ -45,26 +53,36 @@ struct Tile {
   int ahead_step = 0;              // bytes for each 32 columns
 };
 
+using TileKernels = std::array<void (*)(const Tile&), kMostTileTokens + 1>;  // by the count of tokens; some have none
+
 struct ProductKernels {
   InputFormat input;
+  CodeTable table{};
   int slab_bytes = 0;  // of a band
   // Stored rows to a band.
   void (*repack)(const uint8_t* rows, size_t row_bytes, int columns, uint8_t* band) = nullptr;
-  std::array<void (*)(const Tile&), kTileHeights> tile{};  // [i]: 2^i tokens; null above Kernels::tile_tokens
-  // For many tokens, quantised weights are unpacked once to a strip that stays in the L1 cache, a band in each half.
+  // A grid format's `repack` keeps the indices of its points, and these are looked up to give the band that tiles take.
+  int indexed_slab_bytes = 0;
+  void (*look_up)(const uint8_t* indexed, int columns, uint8_t* band) = nullptr;
+  TileKernels tiles{};
+  // For more tokens than one tile takes, the first Kernels::tile_tokens of them also write the strip, which stays in
+  // the L1 cache for the others. Floats need none.
   int strip_columns = 0;
-  void (*unpack)(const uint8_t* band, int columns, uint8_t* out) = nullptr;
-  void (*strip_tile)(const Tile&) = nullptr;
+  void (*unpacking_tile)(const Tile&) = nullptr;
+  TileKernels strip_tiles{};
 };
 
-// out[token] = activation(main[token] + main_bias, up[token] + up_bias), for the rows of one panel, or of
-// several if there is one token.
+// Floats for some panels' rows and some tokens.
+struct PanelSums {
+  const float* first = nullptr;
+  size_t token_stride = 0;
+  size_t panel_stride = 0;
+  const float* bias = nullptr;  // [rows], or null
+};
+
+// out[token] = activation(main[token], up[token])
 struct Epilogue {
-  const float* main = nullptr;  // [tokens][panel]
-  const float* main_bias = nullptr;
-  const float* up = nullptr;
-  size_t up_stride = 0;
-  const float* up_bias = nullptr;
+  PanelSums main, up;
   Activation activation = Activation::none;
   int rows = 0;
   int tokens = 0;

@@ -1,15 +1,10 @@
-// From the blocks of a file to the bands of packing.h.
-
-#include <bit>
-
-#include "format/grids.h"
+// From the blocks of a file to the bands of packing.h. Grid formats are in grid_points.cpp.
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "device/cpu/kernels/repackers.cpp"
 #include <hwy/foreach_target.h>
 
-#include "device/cpu/kernels/packing.h"
-#include "device/cpu/kernels/simd-inl.h"
+#include "device/cpu/kernels/packing-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace hearth::HWY_NAMESPACE {
@@ -41,24 +36,10 @@ struct Staged {
 };
 
 template <class Layout>
-HWY_INLINE void stage_codes(const uint8_t* __restrict block, int first, const void* grid, uint8_t* __restrict out) {
+HWY_INLINE void stage_codes(const uint8_t* __restrict block, int first, uint8_t* __restrict out) {
   const hn::Full128<int8_t> d;
   auto* bytes = reinterpret_cast<int8_t*>(out);
-  if constexpr (requires { Layout::signs(block, 0); }) {
-    const int j = first / 8;
-    const uint8_t signs[8] = {static_cast<uint8_t>(Layout::signs(block, j)),
-                              static_cast<uint8_t>(Layout::signs(block, j + 1))};
-    const auto magnitudes =
-        hn::BitCast(d, hn::Dup128VecFromValues(hn::Full128<uint64_t>(), Layout::magnitudes(block, j, grid),
-                                               Layout::magnitudes(block, j + 1, grid)));
-    const auto negative = hn::VecFromMask(d, hn::LoadMaskBits(d, signs));
-    hn::Store(hn::Sub(hn::Xor(magnitudes, negative), negative), d, bytes);
-  } else if constexpr (Layout::kGrid) {
-    for (int i = 0; i < 2; ++i) {
-      const uint64_t octet = Layout::octet(block, first / 8 + i, grid);
-      memcpy(out + 8 * i, &octet, 8);
-    }
-  } else if constexpr (Layout::kBits == 5 && Layout::kWeights == 32) {
+  if constexpr (Layout::kBits == 5 && Layout::kWeights == 32) {
     // The fifth bits are consecutive bits, just before the low nibbles.
     const auto fifth = hn::LoadMaskBits(d, block + Layout::kBytes - 20 + first / 8);
     for (int i = 0; i < 16; ++i) out[i] = Layout::code(block + i, first) & 15;
@@ -70,7 +51,7 @@ HWY_INLINE void stage_codes(const uint8_t* __restrict block, int first, const vo
 }
 
 template <class Layout>
-HWY_INLINE void stage_block(const uint8_t* __restrict block, int index, int row, const void* grid, Staged& staged) {
+HWY_INLINE void stage_block(const uint8_t* __restrict block, int index, int row, Staged& staged) {
   constexpr Packing P = packing_of<Layout>();
   staged.floats[index][0][row] = Layout::scale(block);
   if constexpr (P.offsets) staged.floats[index][1][row] = Layout::offset(block);
@@ -84,58 +65,11 @@ HWY_INLINE void stage_block(const uint8_t* __restrict block, int index, int row,
   }
   HEARTH_UNROLL
   for (int first = 0; first < P.block; first += 16) {
-    stage_codes<Layout>(block, first, grid, staged.codes[(index * P.block + first) / 16].of(row));
+    stage_codes<Layout>(block, first, staged.codes[(index * P.block + first) / 16].of(row));
   }
 }
 
-// From a grid format's values to their codes. The top four bits of value + bias tell the values apart.
 template <Packing P>
-HWY_INLINE Words codes_of(Words values) {
-  constexpr int kShift = std::bit_width(2U * P.bias) - 4;
-  static constexpr auto kCodes = [] {
-    std::array<uint8_t, 16> codes{};
-    for (int code = 0; code < 16; ++code) {
-      if (P.table[code] != P.bias) codes[P.table[code] >> kShift] = code;
-    }
-    return codes;
-  }();
-  const auto tops = hn::ShiftRight<kShift>(hn::Add(hn::BitCast(du8, values), hn::Set(du8, P.bias)));
-  return hn::BitCast(di32, hn::TableLookupBytes(hn::LoadDup128(du8, kCodes.data()), tops));
-}
-
-template <int Bits, int Quads>
-HWY_INLINE void write_words(const Words* quads, uint8_t* out) {
-  static constexpr auto kPieces = pieces_of(Bits, Quads);
-  Words words[Quads * Bits / 8];
-  HEARTH_UNROLL
-  for (Words& word : words) word = hn::Zero(di32);
-  HEARTH_UNROLL
-  for (int quad = 0; quad < Quads; ++quad) {
-    HEARTH_UNROLL
-    for (int n = 0; n < kMostPieces; ++n) {
-      const Piece piece = kPieces[quad][n];
-      const Words bits = hn::And(quads[quad], hn::Set(di32, mask_of(piece)));
-      words[piece.word] = hn::Or(words[piece.word], hn::ShiftLeftSame(bits, piece.shift - piece.at));
-    }
-  }
-  HEARTH_UNROLL
-  for (int w = 0; w < Quads * Bits / 8; ++w) hn::StoreU(hn::BitCast(du8, words[w]), du8, out + w * 4 * kLanes);
-}
-
-template <ScaleType Type>
-HWY_INLINE void write_floats(Floats floats, uint8_t* out) {
-  if constexpr (Type == ScaleType::f16) {
-    const hn::Rebind<hwy::float16_t, decltype(df)> halves;
-    hn::StoreU(hn::DemoteTo(halves, floats), halves, reinterpret_cast<hwy::float16_t*>(out));
-  } else if constexpr (Type == ScaleType::f32) {
-    hn::StoreU(floats, df, reinterpret_cast<float*>(out));
-  } else {
-    const hn::Rebind<uint8_t, decltype(df)> bytes;
-    hn::StoreU(hn::DemoteTo(bytes, hn::ShiftRight<23>(hn::BitCast(di32, floats))), bytes, out);
-  }
-}
-
-template <Packing P, bool Grid>
 HWY_INLINE void write_block(const Staged& staged, int index, uint8_t* block) {
   for (int i = 0; i < (P.offsets ? 2 : 1); ++i) {
     write_floats<P.scale_type>(hn::LoadU(df, staged.floats[index][i]), block + i * kLanes * P.scale_bytes());
@@ -149,10 +83,6 @@ HWY_INLINE void write_block(const Staged& staged, int index, uint8_t* block) {
     const Sixteens* codes = &staged.codes[(index * P.block + column) / 16];
     codes[0].transpose(quads);
     codes[1].transpose(quads + 4);
-    if constexpr (Grid) {
-      HEARTH_UNROLL
-      for (Words& quad : quads) quad = codes_of<P>(quad);
-    }
     write_words<P.bits, 8>(quads, block + (P.codes_at() + column * P.bits / 8) * kLanes);
   }
 }
@@ -160,29 +90,27 @@ HWY_INLINE void write_block(const Staged& staged, int index, uint8_t* block) {
 template <class Layout>
 void repack(const uint8_t* rows, size_t row_bytes, int columns, uint8_t* band) {
   constexpr Packing P = packing_of<Layout>();
-  const void* grid = grid_of(Layout::kType).data();
   Staged staged{};
   for (; columns > 0; columns -= kSlab) {
     const int blocks = std::min(columns, kSlab) / P.block;
     for (int row = 0; row < kLanes; ++row) {
       for (int index = 0; index < blocks; ++index) {
-        stage_block<Layout>(rows + row * row_bytes + index * Layout::kBytes, index, row, grid, staged);
+        stage_block<Layout>(rows + row * row_bytes + index * Layout::kBytes, index, row, staged);
       }
     }
     for (int index = 0; index < blocks; ++index, rows += Layout::kBytes, band += P.bytes() * kLanes) {
-      write_block<P, Layout::kGrid>(staged, index, band);
+      write_block<P>(staged, index, band);
     }
   }
 }
 
-template <class... Layouts>
-void add_each(Kernels& kernels, layout::List<Layouts...> /*layouts*/) {
-  ((kernels.products[static_cast<size_t>(Layouts::kType)].repack = repack<Layouts>), ...);
-}
-
 }  // namespace
 
-void add_repackers(Kernels& kernels) { add_each(kernels, layout::All{}); }
+void add_repackers(Kernels& kernels) {
+  for_each_layout(kernels, []<class Layout>(Layout /*layout*/, ProductKernels& product) {
+    if constexpr (!Layout::kGrid) product.repack = repack<Layout>;
+  });
+}
 
 }  // namespace hearth::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -86,15 +86,14 @@ template <Activation Kind>
 void finish_with(const Epilogue& given) {
   const Epilogue job = given;
   for (int t = 0; t < job.tokens; ++t) {
+    float* out = job.out + t * job.out_stride;
     for_each_vector(job.rows, [&](auto at) HEARTH_LAMBDA {
-      const auto biased = [&](const float* sums, const float* bias) HEARTH_LAMBDA {
-        return bias != nullptr ? hn::Add(at.load(sums), at.load(bias)) : at.load(sums);
+      const auto read = [&](const PanelSums& sums) HEARTH_LAMBDA {
+        const size_t panel = static_cast<size_t>(at.first) / kPanel;
+        const Floats floats = at.load(sums.first + t * sums.token_stride + panel * (sums.panel_stride - kPanel));
+        return sums.bias != nullptr ? hn::Add(floats, at.load(sums.bias)) : floats;
       };
-      Floats result = biased(job.main + t * kPanel, job.main_bias);
-      if constexpr (Kind != Activation::none) {
-        result = activate<Kind>(result, biased(job.up + t * job.up_stride, job.up_bias));
-      }
-      at.store(result, job.out + t * job.out_stride);
+      at.store(Kind == Activation::none ? read(job.main) : activate<Kind>(read(job.main), read(job.up)), out);
     });
   }
 }
