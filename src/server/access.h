@@ -10,9 +10,16 @@ namespace hearth {
 
 bool is_loopback(std::string_view host);
 
-// Any web page can make a browser send requests to this machine; the Origin header says which page did.
-bool is_allowed_origin(std::string_view origin, const ServerSettings& settings);
+inline bool is_local_client(const HttpRequest& request) {
+  return request.client.empty() || is_loopback(request.client);
+}
 
-bool has_valid_key(const HttpRequest& request, const ServerSettings& settings);  // true if no key is set
+// Any web page can make a browser send requests to this machine; the Origin header says which page did. A page whose
+// own name was made to resolve to this machine passes as the server's own, but that name is in the Host header.
+// Throws a 403 for either.
+void check_origin_and_host(const HttpRequest& request, const ServerSettings& settings);
+
+// Throws a 401 if keys are set and the request has none of them. Health, version and model lists need none.
+void check_key(const HttpRequest& request, const ServerSettings& settings);
 
 }  // namespace hearth

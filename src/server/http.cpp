@@ -1,8 +1,14 @@
 #include "server/http.h"
 
+#define CPPHTTPLIB_OPENSSL_SUPPORT
 #define CPPHTTPLIB_LISTEN_BACKLOG 1024  // the default of 5 delays a burst of clients by a second
+#define CPPHTTPLIB_KEEPALIVE_TIMEOUT_CHECK_INTERVAL_USECOND 100000  // each look takes a core from the engine
+#include <fmt/format.h>
 #include <httplib.h>
 
+#include <condition_variable>
+#include <filesystem>
+#include <mutex>
 #include <thread>
 
 #include "base/error.h"
@@ -10,83 +16,180 @@
 namespace hearth {
 namespace {
 
-constexpr size_t kStandingThreads = 64;
-constexpr size_t kMaxThreads = 640;            // more than the engine queues, so that /health answers under any load
-constexpr const char* kAnyPath = "/.{0,200}";  // bounded, because std::regex recurses on each character
+constexpr size_t kLongestPath = 1000;  // std::regex recurses on each character
+constexpr const char* kAnyPath = "[\\s\\S]*";
+// Longer than clients keep an idle connection, or a request could cross the closing of its own.
+constexpr int kKeepAliveSeconds = 120;
 
-void write_response(HttpResponse from, httplib::Response& to) {
+// The library's pool can leave a connection of a burst waiting behind streams that last for minutes.
+class ThreadForEach : public httplib::TaskQueue {
+ public:
+  bool enqueue(std::function<void()> task) override {
+    std::unique_lock lock(mutex_);
+    ended_.wait(lock, [&] { return running_ < kMaxConnections; });
+    try {
+      std::thread([this, task = std::move(task)] {
+        task();
+        const std::scoped_lock held(mutex_);
+        --running_;
+        ended_.notify_one();
+      }).detach();
+    } catch (const std::system_error&) {
+      return false;
+    }
+    ++running_;
+    return true;
+  }
+
+  void shutdown() override {
+    std::unique_lock lock(mutex_);
+    ended_.wait(lock, [&] { return running_ == 0; });
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable ended_;
+  int running_ = 0;
+};
+
+// A stream keeps `lease` until it has ended.
+void write_response(HttpResponse from, httplib::Response& to, const std::shared_ptr<void>& lease = {}) {
   to.status = from.status;
   for (const auto& [name, value] : from.headers) to.set_header(name, value);
-  if (!from.body.empty()) to.set_content(std::move(from.body), "application/json; charset=utf-8");
+  if (!from.body.empty()) to.set_content(std::move(from.body), from.content_type);
   if (!from.stream) return;
   to.set_header("Cache-Control", "no-cache");
   to.set_header("X-Accel-Buffering", "no");  // or nginx holds the events back
   to.set_chunked_content_provider(
-      "text/event-stream", [stream = std::move(from.stream)](size_t, httplib::DataSink& sink) {
+      from.content_type, [lease, stream = std::move(from.stream)](size_t, httplib::DataSink& sink) {
         stream([&](std::string_view bytes) { return bytes.empty() || sink.write(bytes.data(), bytes.size()); });
         sink.done();
         return true;
       });
 }
 
+std::unique_ptr<httplib::Server> new_server(const HttpSettings& settings) {
+  const std::string &key = settings.tls_key_file, &certificate = settings.tls_certificate_file;
+  if (key.empty() && certificate.empty()) return std::make_unique<httplib::Server>();
+  if (key.empty() || certificate.empty()) fail("TLS needs both --ssl-key-file and --ssl-cert-file");
+  auto server = std::make_unique<httplib::SSLServer>(certificate.c_str(), key.c_str());
+  if (!server->is_valid()) fail("'{}' and '{}' are not a certificate and its key in PEM form", certificate, key);
+  return server;
+}
+
+// The file of a server that was killed would keep every later one from starting.
+void remove_dead_socket(const std::string& path) {
+  std::error_code ignored;
+  if (!std::filesystem::is_socket(path, ignored) || path.size() >= sizeof sockaddr_un::sun_path) return;
+  sockaddr_un address{.sun_family = AF_UNIX};
+  path.copy(address.sun_path, path.size());
+  const int probe = socket(AF_UNIX, SOCK_STREAM, 0);
+  if (connect(probe, reinterpret_cast<sockaddr*>(&address), sizeof address) != 0 && errno == ECONNREFUSED) {
+    std::filesystem::remove(path, ignored);
+  }
+  close(probe);
+}
+
+// Returns the URL.
+std::string bind_server(httplib::Server& server, const HttpSettings& settings) {
+  const std::string& host = settings.host;
+  if (settings.is_unix_socket()) {
+    remove_dead_socket(host);
+    if (server.set_address_family(AF_UNIX).bind_to_port(host, 1)) return "unix://" + host;
+    fail("cannot listen on the socket '{}': it is in use, its path is too long, or its folder cannot be written", host);
+  }
+  // The library's default, SO_REUSEPORT, would let two servers share a port and its requests.
+  server.set_socket_options([](socket_t socket) { httplib::set_socket_opt(socket, SOL_SOCKET, SO_REUSEADDR, 1); });
+  server.set_tcp_nodelay(true);
+  int port = settings.port;
+  if (port == 0 ? (port = server.bind_to_any_port(host)) < 0 : !server.bind_to_port(host, port)) {
+    fail("cannot listen on {} port {}: the port is in use or the address is not this machine's", host, settings.port);
+  }
+  return fmt::format("{}://{}:{}", settings.tls_key_file.empty() ? "http" : "https",
+                     host.find(':') == std::string::npos ? host : "[" + host + "]", port);
+}
+
 }  // namespace
 
 struct HttpServer::State {
-  void respond(const httplib::Request& request, std::string body, httplib::Response& response) const {
-    const auto header = [&](const char* name) { return request.get_header_value(name); };
-    write_response(
-        handlers.respond({request.method, request.path, std::move(body), header, request.is_connection_closed}),
-        response);
+  bool is_under_prefix(const std::string& path) const { return (path + "/").starts_with(settings.path_prefix + "/"); }
+
+  HttpRequest translate(const httplib::Request& request) const {
+    const std::string path = request.path.substr(is_under_prefix(request.path) ? settings.path_prefix.size() : 0);
+    const size_t mark = request.target.find('?');
+    return {.method = request.method == "HEAD" ? "GET" : request.method,
+            .path = path.empty() ? "/" : path,
+            .query = mark == std::string::npos ? "" : request.target.substr(mark + 1),
+            .client = request.remote_addr,
+            .header = [&](const char* name) { return request.get_header_value(name); },
+            .parameter = [&](const char* name) { return request.get_param_value(name); },
+            .hung_up = request.is_connection_closed};
   }
 
   // Reading the body here keeps the library from parsing it as a form, which is what `curl -d` calls it.
-  void respond_to_post(const httplib::Request& request, httplib::Response& response,
-                       const httplib::ContentReader& read) const {
-    std::string body;
-    const auto append = [&](const char* data, size_t size) { return body.append(data, size), true; };
-    if (!request.is_multipart_form_data() && read(append)) return respond(request, std::move(body), response);
-    if (response.status < 400) response.status = 400;
+  void respond(const httplib::Request& in, httplib::Response& out, const httplib::ContentReader* read) const {
+    if (!is_under_prefix(in.path)) {
+      out.status = 404;
+      return;
+    }
+    HttpRequest request = translate(in);
+    request.read_body = [&](const Send& take) {
+      if (!read) return true;
+      return !in.is_multipart_form_data() && (*read)([&](const char* data, size_t size) { return take({data, size}); });
+    };
+    const std::shared_ptr<void> lease = leases;
+    write_response(handlers.respond(request), out, lease);
   }
 
-  void explain(httplib::Response& response) const {
-    const std::string cause = response.status == 413
-                                  ? "the request's body is larger than " + std::to_string(kMaxBodyBytes) + " bytes"
-                                  : httplib::status_message(response.status);
-    if (response.body.empty()) write_response(handlers.refuse(response.status, cause), response);
+  void explain(const httplib::Request& in, httplib::Response& out) const {
+    if (!out.body.empty() || out.content_provider_) return;
+    write_response(handlers.refuse(translate(in), out.status, httplib::status_message(out.status)), out);
   }
 
+  HttpSettings settings;
   HttpHandlers handlers;
-  httplib::Server server;
-  int port = 0;
+  std::unique_ptr<httplib::Server> server;
+  std::string url;
   std::thread listener;
+  const std::shared_ptr<void> leases = std::make_shared<char>();  // shared with each response in the making
 };
 
-HttpServer::HttpServer(const std::string& host, int port, HttpHandlers handlers)
-    : state_(std::make_unique<State>(std::move(handlers))) {
+HttpServer::HttpServer(const HttpSettings& settings, HttpHandlers handlers)
+    : state_(std::make_unique<State>(settings, std::move(handlers), new_server(settings))) {
+  using httplib::Request, httplib::Response;
   State* state = state_.get();
-  httplib::Server& server = state->server;
-  const auto bodiless = [state](const httplib::Request& in, httplib::Response& out) { state->respond(in, {}, out); };
-  server.Get(kAnyPath, bodiless).Options(kAnyPath, bodiless);
-  server.Post(kAnyPath, [state](const httplib::Request& in, httplib::Response& out,
-                                const httplib::ContentReader& read) { state->respond_to_post(in, out, read); });
-  server.set_error_handler([state](const httplib::Request&, httplib::Response& out) { state->explain(out); });
-  server.set_payload_max_length(kMaxBodyBytes).set_tcp_nodelay(true);
-  server.new_task_queue = [] { return new httplib::ThreadPool(kStandingThreads, kMaxThreads); };
-  // The library's default, SO_REUSEPORT, would let two servers share a port and its requests.
-  server.set_socket_options([](socket_t socket) { httplib::set_socket_opt(socket, SOL_SOCKET, SO_REUSEADDR, 1); });
+  httplib::Server& server = *state->server;
+  // The library would read any other request's body into memory, whatever its size.
+  server.set_pre_routing_handler([state](const Request& in, Response& out) {
+    if ((in.method == "POST" || in.method == "DELETE") && in.path.size() <= kLongestPath)
+      return httplib::Server::HandlerResponse::Unhandled;
+    state->respond(in, out, nullptr);
+    return httplib::Server::HandlerResponse::Handled;
+  });
+  const httplib::Server::HandlerWithContentReader with_body =
+      [state](const Request& in, Response& out, const httplib::ContentReader& read) { state->respond(in, out, &read); };
+  server.Post(kAnyPath, with_body).Delete(kAnyPath, with_body);
+  server.set_error_handler([state](const Request& in, Response& out) { state->explain(in, out); });
+  server.set_payload_max_length(std::numeric_limits<size_t>::max());  // the handler has its own limits
+  server.set_read_timeout(settings.timeout_seconds).set_write_timeout(settings.timeout_seconds);
+  server.set_keep_alive_timeout(std::min(kKeepAliveSeconds, settings.timeout_seconds))
+      .set_keep_alive_max_count(1'000'000);
+  server.new_task_queue = [] { return new ThreadForEach; };
 
-  state->port = port == 0 ? server.bind_to_any_port(host) : server.bind_to_port(host, port) ? port : -1;
-  if (state->port < 0)
-    fail("cannot listen on {} port {}: the port is in use or the address is not this machine's", host, port);
-  state->listener = std::thread([state] { state->server.listen_after_bind(); });
+  state->url = bind_server(server, settings);
+  state->listener = std::thread([state] { state->server->listen_after_bind(); });
   server.wait_until_ready();
 }
 
 HttpServer::~HttpServer() {
-  state_->server.stop();
+  // Once stopped, the library cuts off a stream that has its headers and has not begun.
+  while (state_->leases.use_count() > 1) std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  state_->server->stop();
+  if (std::error_code ignored; state_->settings.is_unix_socket())
+    std::filesystem::remove(state_->settings.host, ignored);
   state_->listener.join();
 }
 
-int HttpServer::port() const { return state_->port; }
+const std::string& HttpServer::url() const { return state_->url; }
 
 }  // namespace hearth

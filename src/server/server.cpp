@@ -2,111 +2,110 @@
 
 #include <atomic>
 #include <csignal>
+#include <cstdlib>
 #include <thread>
 
 #include "base/log.h"
 #include "server/access.h"
-#include "server/api/routes.h"
-#include "server/http.h"
+#include "server/errors.h"
 
 namespace hearth {
 namespace {
 
-using namespace api;
+using namespace std::chrono_literals;
 
-struct Route {
-  std::string_view method, path;
-  HttpResponse (*handle)(const Call&);
-  bool needs_key = true;
-};
+constexpr auto kTimeToStop = 4s;  // a client that has stalled, or a long step, holds the process no longer
 
-constexpr Route kRoutes[] = {
-    {"GET", "/health", health, false},
-    {"GET", "/v1/health", health, false},
-    {"GET", "/models", list_models, false},
-    {"GET", "/v1/models", list_models, false},
-    {"POST", "/chat/completions", openai_chat},
-    {"POST", "/v1/chat/completions", openai_chat},
-    {"POST", "/v1/completions", openai_completion},
-    {"POST", "/completion", native_completion},
-    {"POST", "/completions", native_completion},
-    {"POST", "/tokenize", tokenize},
-    {"POST", "/detokenize", detokenize},
-    {"POST", "/apply-template", apply_template},
-};
+std::atomic<bool> stopping, serving;
 
-std::atomic<bool> stopping;
+void on_signal(int) {
+  if (stopping.exchange(true) || !serving) std::_Exit(0);  // a second signal, or nothing to finish
+}
 
-class Router {
+HttpResponse preflight(const HttpRequest& request) {
+  return {.status = 204,
+          .headers = {{"Access-Control-Allow-Methods", "GET, POST, DELETE"},
+                      {"Access-Control-Allow-Headers", request.header("Access-Control-Request-Headers")},
+                      {"Access-Control-Max-Age", "600"}}};
+}
+
+void read_body(HttpRequest& request) {
+  bool fits = std::strtoull(request.header("Content-Length").c_str(), nullptr, 10) <= kMaxBodyBytes;
+  const bool whole = fits && request.read_body([&](std::string_view bytes) {
+    fits = request.body.size() + bytes.size() <= kMaxBodyBytes;
+    if (fits) request.body += bytes;
+    return fits;
+  });
+  if (!fits) throw ApiError(413, "the request's body is larger than " + std::to_string(kMaxBodyBytes) + " bytes");
+  if (!whole) fail("the request's body is cut short, compressed or a form; it must be plain JSON");
+}
+
+// What every request passes on its way to the service.
+class Gate {
  public:
-  explicit Router(const ServerSettings& settings) : settings_(settings) {}
+  explicit Gate(const ServerSettings& settings) : settings_(settings) {}
 
-  void open(ServedModel model) {
-    model_ = std::move(model);
-    ready_ = true;
+  void open(Service service) {
+    service_ = std::move(service);
+    serving = true;
   }
 
-  HttpResponse respond(const HttpRequest& request) const {
-    const std::string origin = request.header("Origin");
-    if (!origin.empty() && !is_allowed_origin(origin, settings_)) {
-      return error_response(403, "requests from this origin are not allowed; --cors-origins can allow them");
+  HttpResponse respond(HttpRequest& request) const {
+    std::string allowed_origin;
+    HttpResponse response;
+    try {
+      check_origin_and_host(request, settings_);
+      allowed_origin = request.header("Origin");
+      response = admit(request);
+    } catch (const std::exception& error) {
+      response = error_response(protocol_of(request.path), error);
     }
-    HttpResponse response = request.method == "OPTIONS" ? preflight(request) : route(request);
-    if (!origin.empty()) response.headers.emplace_back("Access-Control-Allow-Origin", origin);
+    if (!allowed_origin.empty()) response.headers.emplace_back("Access-Control-Allow-Origin", allowed_origin);
     response.headers.emplace_back("Vary", "Origin");
     return response;
   }
 
  private:
-  static HttpResponse preflight(const HttpRequest& request) {
-    return {.status = 204,
-            .headers = {{"Access-Control-Allow-Methods", "GET, POST"},
-                        {"Access-Control-Allow-Headers", request.header("Access-Control-Request-Headers")}}};
-  }
-
-  HttpResponse route(const HttpRequest& request) const {
-    const std::string_view method = request.method == "HEAD" ? "GET" : std::string_view(request.method);
-    for (const Route& route : kRoutes) {
-      if (route.method != method || route.path != request.path) continue;
-      if (route.needs_key && !has_valid_key(request, settings_)) return error_response(401, "Invalid API Key");
-      if (!ready_) return error_response(503, "Loading model");
-      try {
-        return route.handle({request, model_, settings_, stopping});
-      } catch (const std::exception& error) {
-        return error_response(error);
-      }
+  HttpResponse admit(HttpRequest& request) const {
+    if (request.method == "OPTIONS") return preflight(request);
+    if (request.method == "GET" && request.path == "/") {
+      return {.body = "Ollama is running", .content_type = "text/plain; charset=utf-8"};  // what its clients probe for
     }
-    return error_response(404, "there is no route " + request.method + " " + request.path);
+    check_key(request, settings_);
+    if (stopping) throw ApiError(503, "the server is shutting down");
+    if (!serving) throw ApiError(503, "Loading model");
+    if (!request.path.starts_with("/api/blobs/")) read_body(request);
+    return service_(request);
   }
 
   const ServerSettings& settings_;
-  ServedModel model_;
-  std::atomic<bool> ready_ = false;
+  Service service_;
 };
 
 }  // namespace
 
-void serve(const ServerSettings& settings, const std::function<ServedModel()>& load) {
-  stopping = false;
-  Router router(settings);
-  const HttpServer http(settings.host, settings.port,
-                        {[&](const HttpRequest& request) { return router.respond(request); },
-                         [](int status, std::string_view cause) { return error_response(status, cause); }});
-  const bool ipv6 = settings.host.find(':') != std::string::npos;
-  log_info("listening on http://{}:{}", ipv6 ? "[" + settings.host + "]" : settings.host, http.port());
-  if (!is_loopback(settings.host) && settings.api_keys.empty()) {
-    log_warning("anyone who can reach {} can use this server; --api-key restricts that", settings.host);
+void serve(const ServerSettings& settings, const std::function<Service()>& start) {
+  for (const int number : {SIGINT, SIGTERM}) std::signal(number, on_signal);
+  Gate gate(settings);
+  const HttpServer http(settings.http, {[&](HttpRequest& request) { return gate.respond(request); },
+                                        [](const HttpRequest& request, int status, std::string_view cause) {
+                                          return error_response(protocol_of(request.path),
+                                                                ApiError(status, std::string(cause)));
+                                        }});
+  log_info("listening on {}", http.url());
+  if (!is_loopback(settings.http.host) && !settings.http.is_unix_socket() && settings.api_keys.empty()) {
+    log_warning("anyone who can reach {} can use this server; --api-key restricts that", settings.http.host);
   }
-  ServedModel model = load();
-  for (const int number : {SIGINT, SIGTERM}) {
-    std::signal(number, [](int received) {
-      stopping = true;
-      std::signal(received, SIG_DFL);  // a second one ends the process at once
-    });
-  }
-  router.open(std::move(model));
-  log_info("the model is ready");
-  while (!stopping) std::this_thread::sleep_for(std::chrono::milliseconds(100));  // a signal handler can wake nobody
+  gate.open(start());
+  log_info("the server is ready");
+  if (settings.on_ready) settings.on_ready();
+  while (!stopping) std::this_thread::sleep_for(50ms);  // a signal handler can wake nobody
+  std::thread([] {
+    std::this_thread::sleep_for(kTimeToStop);
+    std::_Exit(0);
+  }).detach();
 }
+
+bool is_stopping() { return stopping; }
 
 }  // namespace hearth

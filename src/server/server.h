@@ -1,31 +1,34 @@
 #pragma once
 
 #include <functional>
-#include <memory>
 #include <string>
 #include <vector>
 
-#include "chat/chat.h"
+#include "server/http.h"
 
 namespace hearth {
 
+constexpr size_t kMaxBodyBytes = size_t{32} << 20;
+
 struct ServerSettings {
-  std::string host = "127.0.0.1";
-  int port = 8080;                        // 0: any free one. The address is logged.
+  HttpSettings http;
   std::vector<std::string> api_keys;      // if there are any, a request needs one
-  std::vector<std::string> cors_origins;  // allowed beside local ones; "*" allows all
-  int max_tokens = -1;                    // for a request that names no limit
-  std::string template_variables;         // a JSON object, or empty; a request's own override these
+  std::vector<std::string> cors_origins;  // allowed beside local ones; "*" stands for any text
+  int ping_seconds = 10;                  // of silence in a stream; 0: no pings
+  std::function<void()> on_ready;         // if set, called once requests are answered
 };
 
-struct ServedModel {
-  std::string name;                       // its id in the API
-  std::shared_ptr<const ModelFile> file;  // kept while the server runs
-  std::unique_ptr<Chat> chat;
-};
+// Answers the requests that have passed the access checks, on many threads. What it throws becomes an error in the
+// shape of the path's protocol. It outlives the streams that it returns. The body has been read, except under
+// /api/blobs/, where it may be of any size.
+using Service = std::function<HttpResponse(const HttpRequest&)>;
 
-// Opens the port, answers 503 while `load` runs on this thread, and then serves until SIGINT or SIGTERM. Throws what
-// `load` throws, and Error if the port cannot be opened.
-void serve(const ServerSettings& settings, const std::function<ServedModel()>& load);
+// Opens the port, answers 503 while `start` runs on this thread, and then serves until SIGINT or SIGTERM. Throws what
+// `start` throws, and Error if the port cannot be opened. Unless the handlers return and the service is destroyed
+// within four seconds of the signal, the process exits at once, with status 0.
+void serve(const ServerSettings& settings, const std::function<Service()>& start);
+
+// True from the signal on. Whatever waits must look at this several times a second.
+bool is_stopping();
 
 }  // namespace hearth

@@ -223,16 +223,6 @@ def test_a_crowd_gets_the_answers_that_each_gets_alone(tiny):
 @pytest.mark.parametrize(
     ("fields", "named"),
     [
-        ({"tools": [{"type": "function", "function": {"name": "peek"}}]}, "tools"),
-        ({"tool_choice": "required"}, "tool_choice"),
-        ({"response_format": {"type": "json_object"}}, "response_format"),
-        ({"grammar": 'root ::= "a"'}, "grammar"),
-        ({"json_schema": {}}, "json_schema"),
-        ({"mirostat": 2}, "mirostat"),
-        (
-            {"messages": [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:,"}}]}]},
-            "image_url",
-        ),
         ({"messages": []}, "messages"),
         ({"messages": "Hello"}, "messages"),
         ({"messages": [{"role": "robot", "content": ""}]}, "role"),

@@ -1,136 +1,155 @@
-// llama-server's own routes.
-#include <nlohmann/json.hpp>
-
-#include "server/api/answers.h"
-#include "server/api/requests.h"
-#include "server/api/routes.h"
+// llama-server's own routes for text.
+#include "server/api/conversations.h"
+#include "server/api/delivery.h"
+#include "server/api/infill.h"
+#include "server/api/reports.h"
 #include "text/utf8.h"
 
 namespace hearth::api {
 namespace {
 
-const char* stop_type(Finish finish) {
-  return finish == Finish::end_of_turn ? "eos" : finish == Finish::stop_string ? "word" : "limit";
-}
-
-Json settings_json(const Request& request, const Engine& engine) {
-  const SamplingSettings sampling = request.sampling.or_else(engine.defaults());
-  return {{"temperature", *sampling.temperature},
-          {"top_k", *sampling.top_k},
-          {"top_p", *sampling.top_p},
-          {"min_p", *sampling.min_p},
-          {"repeat_penalty", *sampling.repeat_penalty},
-          {"presence_penalty", *sampling.presence_penalty},
-          {"frequency_penalty", *sampling.frequency_penalty},
-          {"repeat_last_n", *sampling.repeat_last_n},
-          {"n_predict", request.max_tokens},
-          {"n_probs", request.top_logprobs.value_or(0)},
-          {"ignore_eos", request.ignore_eos},
-          {"stop", request.stop}};
+// The members that `paths` name, such as "timings/prompt_n"; all if there is no path.
+JsonText only(const std::vector<std::string>& paths, const JsonObject& result) {
+  if (paths.empty()) return result;
+  const JsonValue all = JsonValue::parse_object(result.str(), "the answer");
+  JsonObject chosen;
+  for (const std::string& path : paths) {
+    const JsonValue* value = &all;
+    for (size_t at = 0, end = 0; end != std::string::npos; at = end + 1) {
+      end = path.find('/', at);
+      value = &(*value)[path.substr(at, end - at)];
+    }
+    if (!value->is_null()) chosen.add(path, JsonText::verbatim(value->dump()));
+  }
+  return chosen;
 }
 
 class NativeFormat : public AnswerFormat {
  public:
-  NativeFormat(const ServedModel& model, const Request& request, bool return_tokens)
-      : model_(model),
-        settings_(settings_json(request, model.chat->engine())),
-        wants_logprobs_(request.top_logprobs.has_value()),
-        return_tokens_(return_tokens) {}
+  static constexpr size_t kMaxFields = 64;
 
-  Json whole(std::span<const Answer> answers) override {
-    Json all;
-    for (size_t index = 0; index < answers.size(); ++index) all.push_back(finished(index, answers[index]));
-    return answers.size() == 1 ? std::move(all[0]) : std::move(all);
+  NativeFormat(const Call& call, const Order& order)
+      : model_(call.model),
+        request_(order.options),
+        wants_timings_(order.wants_timings),
+        wants_tokens_(call.body["return_tokens"].flag().value_or(false)) {
+    for (const JsonValue& path : call.body["response_fields"].items()) fields_.push_back(path.text());
+    if (fields_.size() > kMaxFields) fail("\"response_fields\" names more than {} fields", kMaxFields);
   }
 
-  void begin(size_t, std::string&) override { streamed_tokens_ = 0; }
-
-  void add(size_t index, const Answer& piece, std::string& out) override {
-    Json chunk = common(index, piece, true);
-    chunk["tokens_predicted"] = streamed_tokens_ += piece.tokens.size();
-    append_event(out, chunk);
+  JsonText whole(std::span<const Answer> answers) override {
+    JsonList all;
+    for (const Answer& answer : answers) {
+      JsonText result = finished(answer, answer.text_of(Part::text), answer.tokens);
+      if (answers.size() == 1) return result;
+      all.add(result);
+    }
+    return all;
   }
 
-  void end(std::span<const Answer> so_far, bool, std::string& out) override {
-    append_event(out, finished(so_far.size() - 1, so_far.back()));
+  void report_progress(const Answer& answer, const JsonObject& progress) override {
+    send_event(common(answer, "", {}, true).add("prompt_progress", progress));
   }
+
+  void add(const Answer& answer, const Event& event) override {
+    JsonObject chunk = common(answer, event.text, tokens_of(event), true);
+    if (wants_timings_) chunk.add("timings", timings_json(answer.outcome.stats));
+    send_event(chunk);
+  }
+
+  void end(std::span<const Answer> so_far, bool) override { send_event(finished(so_far.back(), "", {})); }
 
  private:
-  Json common(size_t index, const Answer& answer, bool with_tokens) const {
-    Json result;
-    result["index"] = index;
-    result["id_slot"] = 0;
-    result["content"] = answer.text;
-    result["stop"] = answer.outcome.finish != Finish::running;
-    Json& tokens = result["tokens"] = Json::array();
-    for (size_t i = 0; with_tokens && i < answer.tokens.size(); ++i) tokens.push_back(answer.tokens[i].token);
-    if (wants_logprobs_ && !answer.tokens.empty()) {
-      result["completion_probabilities"] = logprobs_json(answer.tokens, model_.chat->tokenizer().vocabulary());
+  JsonObject common(const Answer& answer, std::string_view text, std::span<const GeneratedToken> tokens,
+                    bool with_ids) const {
+    JsonList ids;
+    for (size_t i = 0; with_ids && i < tokens.size(); ++i) ids.add(tokens[i].token);
+    JsonObject result{{"index", answer.index},
+                      {"id_slot", answer.outcome.stats.slot},
+                      {"content", text},
+                      {"tokens", ids},
+                      {"stop", answer.ended},
+                      {"tokens_predicted", answer.tokens.size()},
+                      {"tokens_evaluated", answer.outcome.stats.prompt_tokens}};
+    if (request_.top_logprobs && !tokens.empty()) {
+      result.add("completion_probabilities", logprobs_json(tokens, model_.chat->tokenizer().vocabulary()));
     }
     return result;
   }
 
-  Json finished(size_t index, const Answer& answer) const {
-    const auto& [finish, stop_string, stats] = answer.outcome;
-    Json result = common(index, answer, return_tokens_);
-    result["model"] = model_.name;
-    result["stop_type"] = stop_type(finish);
-    result["stopping_word"] = stop_string;
-    result["truncated"] = finish == Finish::context_full;
-    result["tokens_predicted"] = stats.generated_tokens;
-    result["tokens_evaluated"] = stats.prompt_tokens;
-    result["tokens_cached"] = stats.prompt_tokens + std::max(stats.generated_tokens - 1, 0);  // now, not before
-    result["generation_settings"] = settings_;
-    result["generation_settings"]["seed"] = stats.seed;
-    result["timings"] = timings_json(stats);
-    return result;
+  JsonText finished(const Answer& answer, std::string_view text, std::span<const GeneratedToken> tokens) const {
+    const Outcome& outcome = answer.outcome;
+    const GenerationStats& stats = outcome.stats;
+    SamplingSettings sampling = request_.sampling.or_else(model_.chat->engine().defaults());
+    sampling.seed = static_cast<int64_t>(stats.seed);
+    JsonObject result = common(answer, text, tokens, wants_tokens_);
+    result.add_all(
+        {{"model", model_.name},
+         {"stop_type", answer.is_cut_off()                     ? "limit"
+                       : outcome.finish == Finish::stop_string ? "word"
+                                                               : "eos"},
+         {"stopping_word", outcome.stop_string},
+         {"truncated", outcome.finish == Finish::context_full},
+         {"has_new_line", answer.text_of(Part::text).find('\n') != std::string::npos},
+         {"tokens_cached", stats.prompt_tokens + std::max(stats.generated_tokens - 1, 0)},  // now, not before
+         {"generation_settings", settings_json(request_, sampling)},
+         {"timings", timings_json(stats)}});
+    return only(fields_, result);
   }
 
   const ServedModel& model_;
-  Json settings_;
-  bool wants_logprobs_, return_tokens_;
-  size_t streamed_tokens_ = 0;
+  Request request_;
+  bool wants_timings_, wants_tokens_;
+  std::vector<std::string> fields_;
 };
 
-}  // namespace
-
-HttpResponse health(const Call&) { return json_response({{"status", "ok"}}); }
-
-HttpResponse native_completion(const Call& call) {
-  const Json body = parse_body(call.http.body);
-  Order order = read_order(body, call);
-  order.prompts = read_prompts(body, call.model.chat->tokenizer());
-  if (const std::optional<int> top = integer_field(body, "n_probs"); top > 0) order.options.top_logprobs = top;
-  const auto format =
-      std::make_shared<NativeFormat>(call.model, order.options, flag_field(body, "return_tokens", false));
+HttpResponse complete(const Call& call, std::vector<Prompt> prompts) {
+  Order order = read_order(call);
+  order.prompts = std::move(prompts);
+  if (const std::optional<int> top = call.body["n_probs"].integer(); top > 0) order.options.top_logprobs = top;
+  const auto format = std::make_shared<NativeFormat>(call, order);
   return answer(call, std::move(order), format);
 }
 
-HttpResponse tokenize(const Call& call) {
-  const Json body = parse_body(call.http.body);
-  const Tokenizer& tokenizer = call.model.chat->tokenizer();
-  const Controls controls = flag_field(body, "parse_special", true) ? Controls::as_tokens : Controls::as_text;
-  const auto tokens = read_tokens(field(body, "content"), tokenizer, controls, flag_field(body, "add_special", false));
-  Json response;
-  Json& listed = response["tokens"] = tokens;
-  if (flag_field(body, "with_pieces", false)) {
-    for (size_t i = 0; i < tokens.size(); ++i) {
-      const std::string_view piece = tokenizer.vocabulary().piece(tokens[i]);
-      listed[i] = {{"id", tokens[i]}, {"piece", valid_utf8(piece) == piece ? Json(piece) : bytes_json(piece)}};
-    }
+}  // namespace
+
+HttpResponse native_completion(const Call& call) {
+  return complete(call, read_prompts(call.body["prompt"], "prompt", call.chat().tokenizer(), kMaxChoices));
+}
+
+HttpResponse infill(const Call& call) {
+  const JsonValue& body = call.body;
+  if (!body.has("input_prefix") || !body.has("input_suffix")) fail(R"("input_prefix" and "input_suffix" are required)");
+  Gap gap{body["input_prefix"].text(), body["input_suffix"].text(), body["prompt"].text()};
+  for (const JsonValue& file : body["input_extra"].items()) {
+    if (!file.has("text")) file.must_be(R"(a list of {"filename", "text"})");
+    gap.other_files.push_back({file["filename"].text(), file["text"].text()});
   }
-  return json_response(response);
+  return complete(call, {infill_prompt(call.model, gap)});
+}
+
+HttpResponse tokenize(const Call& call) {
+  const JsonValue& body = call.body;
+  const Tokenizer& tokenizer = call.chat().tokenizer();
+  const Controls controls = body["parse_special"].flag().value_or(true) ? Controls::as_tokens : Controls::as_text;
+  const auto tokens = read_tokens(body["content"], tokenizer, controls, body["add_special"].flag().value_or(false));
+  if (body["with_pieces"].flag() != true) return json_response(JsonObject{{"tokens", tokens}});
+  JsonList listed;
+  for (const Token token : tokens) {
+    const std::string_view piece = tokenizer.vocabulary().piece(token);
+    listed.add(JsonObject{{"id", token}, {"piece", valid_utf8(piece) == piece ? JsonText(piece) : bytes_json(piece)}});
+  }
+  return json_response(JsonObject{{"tokens", listed}});
 }
 
 HttpResponse detokenize(const Call& call) {
-  const Json body = parse_body(call.http.body);
-  const Tokenizer& tokenizer = call.model.chat->tokenizer();
-  const auto tokens = read_tokens(field(body, "tokens"), tokenizer, Controls::as_tokens, false);
-  return json_response({{"content", valid_utf8(tokenizer.decode(tokens))}});
+  const Tokenizer& tokenizer = call.chat().tokenizer();
+  const auto tokens = read_tokens(call.body["tokens"], tokenizer, Controls::as_tokens, false);
+  return json_response(JsonObject{{"content", tokenizer.decode(tokens)}});
 }
 
 HttpResponse apply_template(const Call& call) {
-  return json_response({{"prompt", call.model.chat->prompt_text(read_conversation(parse_body(call.http.body), call))}});
+  return json_response(JsonObject{{"prompt", call.chat().prompt_text(read_chat(call))}});
 }
 
 }  // namespace hearth::api

@@ -1,162 +1,178 @@
-// OpenAI's chat completions, completions and model list, with llama-server's additions.
-#include <fmt/format.h>
-
+// OpenAI's chat completions and completions, with llama-server's additions.
 #include <ctime>
-#include <nlohmann/json.hpp>
-#include <random>
+#include <set>
 
-#include "format/model_file.h"
-#include "server/api/answers.h"
-#include "server/api/requests.h"
-#include "server/api/routes.h"
+#include "server/api/conversations.h"
+#include "server/api/delivery.h"
+#include "server/api/infill.h"
+#include "server/api/reports.h"
 #include "text/utf8.h"
 
 namespace hearth::api {
 namespace {
 
-std::string new_id(std::string_view prefix) {
-  std::random_device random;
-  return fmt::format("{}-{:08x}{:08x}{:08x}", prefix, random(), random(), random());
-}
-
-const char* finish_reason(const Outcome& outcome) {
-  return outcome.finish == Finish::end_of_turn || outcome.finish == Finish::stop_string ? "stop" : "length";
+JsonText finish_reason(const Answer& answer) {
+  if (!answer.ended) return nullptr;
+  return answer.is_cut_off() ? "length" : answer.outcome.finish == Finish::tool_calls ? "tool_calls" : "stop";
 }
 
 // What both kinds of completion share. They differ in how a choice holds its text and log-probabilities.
 class OpenAiFormat : public AnswerFormat {
  public:
-  bool has_named_error_codes() const override { return true; }
-
-  Json whole(std::span<const Answer> answers) override {
-    Json response = envelope_;
-    for (size_t index = 0; index < answers.size(); ++index) {
-      response["choices"].push_back(choice(index, answers[index], false));
-    }
-    response["usage"] = usage(answers);
-    response["timings"] = timings_json(answers.back().outcome.stats);
-    return response;
+  JsonText whole(std::span<const Answer> answers) override {
+    JsonList choices;
+    for (const Answer& answer : answers) choices.add(choice(answer, whole_text(answer), answer.tokens));
+    return enveloped(choices).add("usage", usage(answers)).add("timings", timings_json(answers.back().outcome.stats));
   }
 
-  void add(size_t index, const Answer& piece, std::string& out) override {
-    if (!piece.text.empty() || wants_logprobs_) append_choice(out, choice(index, piece, true));
+  void report_progress(const Answer& answer, const JsonObject& progress) override {
+    send_event(chunk_of(choice(answer, piece(answer, {}), {})).add("prompt_progress", progress));
   }
 
-  void end(std::span<const Answer> so_far, bool last, std::string& out) override {
-    Json chunk = envelope_;
-    chunk["choices"].push_back(choice(so_far.size() - 1, so_far.back(), true));
+  void add(const Answer& answer, const Event& event) override {
+    if (event.text.empty() && !(wants_logprobs_ && event.token)) return;
+    JsonObject chunk = chunk_of(choice(answer, piece(answer, event), tokens_of(event)));
+    if (wants_timings_) chunk.add("timings", timings_json(answer.outcome.stats));
+    send_event(chunk);
+  }
+
+  void end(std::span<const Answer> so_far, bool last) override {
+    const Answer& answer = so_far.back();
+    JsonObject chunk = chunk_of(choice(answer, piece(answer, {}), {}));
     if (last && wants_usage_) {
-      append_event(out, std::exchange(chunk, envelope_));
-      chunk["usage"] = usage(so_far);
+      send_event(chunk);
+      chunk = enveloped({}).add("usage", usage(so_far));
     }
-    chunk["timings"] = timings_json(so_far.back().outcome.stats);
-    append_event(out, chunk);
+    send_event(chunk.add("timings", timings_json(answer.outcome.stats)));
     if (last) out += "data: [DONE]\n\n";
   }
 
  protected:
-  OpenAiFormat(const Call& call, const Json& body, const Order& order, std::string id, const char* object)
-      : vocabulary_(call.model.chat->tokenizer().vocabulary()),
-        envelope_{{"id", std::move(id)},
+  OpenAiFormat(const Call& call, const Order& order, const char* id_prefix, const char* object)
+      : vocabulary_(call.chat().tokenizer().vocabulary()),
+        envelope_{{"id", new_id(id_prefix)},
                   {"object", object},
                   {"created", std::time(nullptr)},
                   {"model", call.model.name},
-                  {"system_fingerprint", "hearth"},
-                  {"choices", Json::array()}},
+                  {"system_fingerprint", call.settings.build}},
         choices_per_prompt_(order.choices_per_prompt),
         wants_logprobs_(order.options.top_logprobs.has_value()),
-        wants_usage_(flag_field(field(body, "stream_options"), "include_usage", false)) {}
+        wants_timings_(order.wants_timings),
+        wants_usage_(call.body["stream_options"]["include_usage"].flag().value_or(false)) {}
 
-  virtual void put_text(Json& choice, const std::string& text, bool streamed) const = 0;
-  virtual Json logprobs(size_t index, std::span<const GeneratedToken> tokens) = 0;
+  // Each gives the members of a choice that hold its text.
+  virtual JsonObject whole_text(const Answer& answer) const = 0;
+  virtual JsonObject piece(const Answer& answer, const Event& event) const = 0;
 
-  Json choice(size_t index, const Answer& answer, bool streamed) {
-    Json result;
-    result["index"] = index;
-    result["finish_reason"] = answer.outcome.finish == Finish::running ? Json() : Json(finish_reason(answer.outcome));
-    result["logprobs"] = wants_logprobs_ && !answer.tokens.empty() ? logprobs(index, answer.tokens) : Json();
-    put_text(result, answer.text, streamed);
-    return result;
+  virtual JsonObject logprobs(const Answer&, std::span<const GeneratedToken> tokens) {
+    return {{"content", logprobs_json(tokens, vocabulary_)}};
   }
 
-  // Borrows the envelope, which costs less for each token than copying it.
-  void append_choice(std::string& out, Json one) {
-    Json& choices = envelope_["choices"];
-    choices.push_back(std::move(one));
-    append_event(out, envelope_);
-    choices.clear();
+  JsonObject choice(const Answer& answer, const JsonObject& text, std::span<const GeneratedToken> tokens) {
+    return JsonObject{{"index", answer.index},
+                      {"finish_reason", finish_reason(answer)},
+                      {"logprobs", wants_logprobs_ && !tokens.empty() ? logprobs(answer, tokens) : JsonText()}}
+        .add_all(text);
   }
+
+  JsonObject enveloped(const JsonList& choices) const { return JsonObject(envelope_).add("choices", choices); }
+  JsonObject chunk_of(const JsonObject& one) const { return enveloped(JsonList().add(one)); }
 
   const Vocabulary& vocabulary_;
 
  private:
-  Json usage(std::span<const Answer> answers) const {
-    int prompt = 0, cached = 0, completion = 0;
-    for (size_t index = 0; index < answers.size(); ++index) {
-      const GenerationStats& stats = answers[index].outcome.stats;
+  JsonObject usage(std::span<const Answer> answers) const {
+    int prompt = 0, cached = 0, completion = 0, thought = 0;
+    for (const Answer& answer : answers) {
+      const GenerationStats& stats = answer.outcome.stats;
       completion += stats.generated_tokens;
-      if (index % choices_per_prompt_ != 0) continue;
+      thought += answer.outcome.thought_tokens;
+      if (answer.index % choices_per_prompt_ != 0) continue;
       prompt += stats.prompt_tokens;
       cached += stats.cached_tokens;
     }
     return {{"prompt_tokens", prompt},
             {"completion_tokens", completion},
             {"total_tokens", prompt + completion},
-            {"prompt_tokens_details", {{"cached_tokens", cached}}}};
+            {"prompt_tokens_details", JsonObject{{"cached_tokens", cached}}},
+            {"completion_tokens_details", JsonObject{{"reasoning_tokens", thought}}}};
   }
 
-  Json envelope_;
+  JsonObject envelope_;
   size_t choices_per_prompt_;
-  bool wants_logprobs_, wants_usage_;
+  bool wants_logprobs_, wants_timings_, wants_usage_;
 };
+
+JsonObject call_json(const Block& call) {
+  return {{"id", call.call_id},
+          {"type", "function"},
+          {"function", JsonObject{{"name", call.name}, {"arguments", call.text}}}};
+}
 
 class ChatFormat : public OpenAiFormat {
  public:
-  ChatFormat(const Call& call, const Json& body, const Order& order)
-      : OpenAiFormat(call, body, order, new_id("chatcmpl"),
-                     order.stream ? "chat.completion.chunk" : "chat.completion") {}
+  ChatFormat(const Call& call, const Order& order)
+      : OpenAiFormat(call, order, "chatcmpl-", order.stream ? "chat.completion.chunk" : "chat.completion") {}
 
-  void begin(size_t index, std::string& out) override {
-    Json opening = choice(index, {}, true);
-    opening["delta"] = {{"role", "assistant"}, {"content", nullptr}};
-    append_choice(out, std::move(opening));
+  void begin(const Answer& answer) override {
+    send_event(chunk_of(choice(answer, {{"delta", JsonObject{{"role", "assistant"}, {"content", nullptr}}}}, {})));
   }
 
  private:
-  void put_text(Json& choice, const std::string& text, bool streamed) const override {
-    Json& message = choice[streamed ? "delta" : "message"] = Json::object();
-    if (!streamed) message["role"] = "assistant";
-    if (!streamed || !text.empty()) message["content"] = text;
+  JsonObject whole_text(const Answer& answer) const override {
+    const std::string text = answer.text_of(Part::text), thought = answer.text_of(Part::thought);
+    JsonObject message{{"role", "assistant"}, {"content", text.empty() && answer.calls > 0 ? JsonText() : text}};
+    if (!thought.empty()) message.add("reasoning_content", thought);
+    JsonList calls;
+    for (const Block& block : answer.blocks) {
+      if (block.part == Part::call) calls.add(call_json(block));
+    }
+    if (!calls.empty()) message.add("tool_calls", calls);
+    return {{"message", message}};
   }
 
-  Json logprobs(size_t, std::span<const GeneratedToken> tokens) override {
-    return {{"content", logprobs_json(tokens, vocabulary_)}};
+  JsonObject piece(const Answer& answer, const Event& event) const override {
+    JsonObject delta;
+    if (event.text.empty()) return {{"delta", delta}};
+    if (event.part == Part::text || event.part == Part::thought) {
+      delta.add(event.part == Part::text ? "content" : "reasoning_content", event.text);
+    } else {
+      JsonObject call = event.part == Part::call ? call_json(answer.blocks.back())
+                                                 : JsonObject{{"function", JsonObject{{"arguments", event.text}}}};
+      delta.add("tool_calls", JsonList().add(call.add("index", answer.calls - 1)));
+    }
+    return {{"delta", delta}};
   }
 };
 
 class CompletionFormat : public OpenAiFormat {
  public:
-  CompletionFormat(const Call& call, const Json& body, const Order& order)
-      : OpenAiFormat(call, body, order, new_id("cmpl"), "text_completion") {}
+  CompletionFormat(const Call& call, const Order& order) : OpenAiFormat(call, order, "cmpl-", "text_completion") {}
 
  private:
-  void put_text(Json& choice, const std::string& text, bool) const override { choice["text"] = text; }
+  JsonObject whole_text(const Answer& answer) const override { return {{"text", answer.text_of(Part::text)}}; }
+  JsonObject piece(const Answer&, const Event& event) const override { return {{"text", event.text}}; }
 
   // llama-server's `content`, beside OpenAI's four lists.
-  Json logprobs(size_t index, std::span<const GeneratedToken> tokens) override {
-    if (std::exchange(index_, index) != index) characters_ = 0;
-    Json result = {{"content", logprobs_json(tokens, vocabulary_)}};
+  JsonObject logprobs(const Answer& answer, std::span<const GeneratedToken> tokens) override {
+    if (std::exchange(index_, answer.index) != answer.index) characters_ = 0;
+    JsonList pieces, chosen, likeliest, offsets;
     for (const GeneratedToken& token : tokens) {
-      Json top = Json::object();
-      for (const TokenLogprob& other : token.top)
-        top.emplace(valid_utf8(vocabulary_.piece(other.token)), other.logprob);
-      result["tokens"].push_back(vocabulary_.piece(token.token));
-      result["token_logprobs"].push_back(token.logprob);
-      result["top_logprobs"].push_back(std::move(top));
-      result["text_offset"].push_back(characters_);
+      JsonObject top;
+      std::set<std::string> listed;  // parts of characters all read as U+FFFD
+      for (const TokenLogprob& other : token.top) {
+        const auto [name, is_new] = listed.insert(valid_utf8(vocabulary_.piece(other.token)));
+        if (is_new) top.add(*name, other.logprob);
+      }
+      pieces.add(vocabulary_.piece(token.token));
+      chosen.add(token.logprob);
+      likeliest.add(top);
+      offsets.add(characters_);
       for (const char byte : vocabulary_.shown_piece(token.token)) characters_ += !is_continuation_byte(byte);
     }
-    return result;
+    return OpenAiFormat::logprobs(answer, tokens)
+        .add_all(
+            {{"tokens", pieces}, {"token_logprobs", chosen}, {"top_logprobs", likeliest}, {"text_offset", offsets}});
   }
 
   size_t index_ = 0;
@@ -166,45 +182,26 @@ class CompletionFormat : public OpenAiFormat {
 }  // namespace
 
 HttpResponse openai_chat(const Call& call) {
-  const Json body = parse_body(call.http.body);
-  Order order = read_order(body, call);
-  order.prompts.emplace_back(read_conversation(body, call));
-  const std::optional<int> top = integer_field(body, "top_logprobs");
-  if (flag_field(body, "logprobs", false)) {
-    order.options.top_logprobs = top.value_or(0);
-  } else if (top > 0) {
-    fail(R"("top_logprobs" needs "logprobs": true)");
-  }
-  const auto format = std::make_shared<ChatFormat>(call, body, order);
+  Order order = read_order(call);
+  order.prompts.emplace_back(read_chat(call));
+  order.options.top_logprobs = read_top_logprobs(call.body);
+  const auto format = std::make_shared<ChatFormat>(call, order);
   return answer(call, std::move(order), format);
 }
+
+HttpResponse openai_chat_tokens(const Call& call) { return count_tokens(read_chat(call), call); }
 
 HttpResponse openai_completion(const Call& call) {
-  const Json body = parse_body(call.http.body);
-  Order order = read_order(body, call);
-  order.prompts = read_prompts(body, call.model.chat->tokenizer());
-  order.options.top_logprobs = integer_field(body, "logprobs");
-  const auto format = std::make_shared<CompletionFormat>(call, body, order);
+  const JsonValue& body = call.body;
+  Order order = read_order(call);
+  if (const std::string& suffix = body["suffix"].text(); !suffix.empty()) {
+    order.prompts.emplace_back(infill_prompt(call.model, {.prefix = body["prompt"].text(), .suffix = suffix}));
+  } else {
+    order.prompts = read_prompts(body["prompt"], "prompt", call.chat().tokenizer(), kMaxChoices);
+  }
+  order.options.top_logprobs = body["logprobs"].integer();
+  const auto format = std::make_shared<CompletionFormat>(call, order);
   return answer(call, std::move(order), format);
-}
-
-HttpResponse list_models(const Call& call) {
-  static const std::time_t created = std::time(nullptr);
-  const auto& [name, file, chat] = call.model;
-  const Vocabulary& vocabulary = chat->tokenizer().vocabulary();
-  const std::string family(file->metadata.text("general.architecture", ""));
-  const Json meta = {{"vocab_type", vocabulary.model() == TokenizerModel::sentence_piece ? 1 : 2},
-                     {"n_vocab", vocabulary.size()},
-                     {"n_ctx", chat->engine().context()},
-                     {"n_ctx_train", file->metadata.integer(family + ".context_length", 0)},
-                     {"n_embd", file->metadata.integer(family + ".embedding_length", 0)},
-                     {"n_params", file->parameter_count()},
-                     {"size", file->tensor_bytes()}};
-  // Clients recognise this dialect of the API by `owned_by`.
-  const Json model = {{"id", name},         {"aliases", Json::array()}, {"tags", Json::array()}, {"object", "model"},
-                      {"created", created}, {"owned_by", "llamacpp"},   {"meta", meta}};
-  const Json ollama_model = {{"name", name}, {"model", name}, {"capabilities", Json::array({"completion"})}};
-  return json_response({{"object", "list"}, {"data", Json::array({model})}, {"models", Json::array({ollama_model})}});
 }
 
 }  // namespace hearth::api

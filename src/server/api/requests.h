@@ -1,21 +1,13 @@
 #pragma once
 
-#include <nlohmann/json_fwd.hpp>
 #include <optional>
-#include <string>
-#include <string_view>
 #include <vector>
 
-#include "chat/request.h"
 #include "server/api/routes.h"
 
-// From JSON to requests. A field of the wrong type fails by name; a null one is absent; an unknown one is ignored.
+// What the protocols' requests share, but for conversations. An unknown field is ignored.
 namespace hearth::api {
 
-using Json = nlohmann::json;
-
-constexpr int kMaxJsonDepth = 64;
-constexpr size_t kMaxJsonValues = size_t{1} << 21;
 constexpr size_t kMaxBiases = size_t{1} << 18;
 constexpr size_t kMaxChoices = 128;  // prompts times `n`
 
@@ -25,23 +17,26 @@ struct Order {
   std::vector<Prompt> prompts;
   int choices_per_prompt = 1;
   bool stream = false;
+  bool wants_progress = false;  // of the prompt, in a stream
+  bool wants_timings = false;   // with each piece of a stream
+  int ping_seconds = 0;
 };
 
-Json parse_body(std::string_view body);  // an object
+// The server's defaults beneath llama-server's fields, which every protocol but Ollama's takes beside its own. Leaves
+// out the prompts and the log-probabilities. Fails on a feature that Hearth lacks.
+Order read_order(const Call& call);
 
-const Json& field(const Json& object, const char* name);  // null if it is missing, or `object` is none
-bool flag_field(const Json& object, const char* name, bool fallback);
-std::optional<int> integer_field(const Json& object, const char* name);
-std::string text_field(const Json& object, const char* name);
+void read_ollama_options(const JsonValue& options, Request& request);
 
-Conversation read_conversation(const Json& body, const Call& call);
+std::optional<int> read_top_logprobs(const JsonValue& body);  // from the flag "logprobs" and "top_logprobs"
+
+// {"type": "text"}, "json_object" or "json_schema", with the schema where any of the protocols puts it.
+void read_response_format(const JsonValue& format, Request& request);
 
 // Text, token ids or a list of both. Only text at the very start can get a BOS.
-std::vector<Token> read_tokens(const Json& value, const Tokenizer& tokenizer, Controls controls, bool add_bos);
+std::vector<Token> read_tokens(const JsonValue& value, const Tokenizer& tokenizer, Controls controls, bool add_bos);
 
-// Everything but the prompts and the log-probabilities. Fails on a feature that Hearth lacks.
-Order read_order(const Json& body, const Call& call);
-
-std::vector<Prompt> read_prompts(const Json& body, const Tokenizer& tokenizer);
+// One prompt as read_tokens() takes it, or a list of at most `most`. `name` is for the messages.
+std::vector<Prompt> read_prompts(const JsonValue& value, const char* name, const Tokenizer& tokenizer, size_t most);
 
 }  // namespace hearth::api

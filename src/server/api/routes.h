@@ -1,45 +1,35 @@
 #pragma once
 
-#include <atomic>
-#include <exception>
-#include <string>
-#include <string_view>
-
-#include "base/error.h"
-#include "server/http.h"
-#include "server/server.h"
+#include "chat/chat.h"
+#include "server/api/service.h"
+#include "server/errors.h"
+#include "server/json_text.h"
+#include "server/json_value.h"
 
 namespace hearth::api {
 
-// All of these outlive a response's stream, except `http`.
+// `http` and `body` last until the handler returns, and the others beyond its stream.
 struct Call {
   const HttpRequest& http;
+  const JsonValue& body;  // null without one
   const ServedModel& model;
-  const ServerSettings& settings;
-  const std::atomic<bool>& stopping;
+  const ApiSettings& settings;
+
+  const Chat& chat() const { return *model.chat; }
 };
 
-// Any other Error is the request's fault, and a 400.
-class ApiError : public Error {
- public:
-  ApiError(int status, const std::string& message) : Error(message), status(status) {}
+using Handler = HttpResponse(const Call& call);
 
-  int status;
-};
+Handler openai_chat, openai_chat_tokens, openai_completion;
+Handler openai_response, openai_response_tokens;
+Handler anthropic_message, anthropic_tokens;
+Handler ollama_chat, ollama_generate;
+Handler native_completion, infill, tokenize, detokenize, apply_template;
+Handler openai_embeddings, native_embeddings, ollama_embed, ollama_embedding;
+Handler health, list_models, show_model, properties, list_slots, change_slot, metrics, list_adapters;
 
-HttpResponse error_response(int status, std::string_view message);
-HttpResponse error_response(const std::exception& error);
+inline HttpResponse json_response(JsonText body) { return {.body = std::move(body).str()}; }
 
-// OpenAI's protocol.
-HttpResponse list_models(const Call& call);
-HttpResponse openai_chat(const Call& call);
-HttpResponse openai_completion(const Call& call);
-
-// llama-server's own.
-HttpResponse health(const Call& call);
-HttpResponse native_completion(const Call& call);
-HttpResponse tokenize(const Call& call);
-HttpResponse detokenize(const Call& call);
-HttpResponse apply_template(const Call& call);
+Pooling pooling_of(const ModelFile& file);
 
 }  // namespace hearth::api
