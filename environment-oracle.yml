@@ -7,6 +7,7 @@ dependencies:
   - pytest
   - pexpect
   - openai
+  - anthropic
   - ollama-python
   - pytorch-cpu
   - transformers>=5

@@ -13,7 +13,6 @@ ApiSettings api_settings(const Options& options) {
                    .biases = answer.biases,
                    .max_tokens = options.max_tokens,
                    .ignore_eos = answer.ignore_eos};
-  defaults.prompt = Conversation{.template_variables = template_variables(options.chat_template)};
   if (!answer.grammar.empty()) defaults.format = {ResponseFormat::Kind::gbnf, answer.grammar};
   if (!answer.json_schema.empty()) defaults.format = {ResponseFormat::Kind::json_schema, answer.json_schema};
   return {.defaults = std::move(defaults),

@@ -1,70 +1,26 @@
-"""`hearth serve`, through the real `openai` client and plain HTTP, always on a loopback port of its own."""
+"""Completions and the routes beside them, through the real `openai` client and plain HTTP."""
 
-import concurrent.futures
-import contextlib
-import http.client
 import json
 import math
-import os
-import re
-import signal
-import socket
-import subprocess
-import urllib.parse
+import random
 
-import httpx
-import openai
 import pytest
+from calling import CHAT, CHAT_TOOLS, HELLO, TINY, error_of, events, json_events, openai_of, post, served, user
 
-from harness import HEARTH, SMOLLM, refusal, serving
+from harness import SMOLLM
 
-TINY = "random:tiny-llama"
-CHAT = "/v1/chat/completions"
-HELLO = [{"role": "user", "content": "Hello"}]
-CAPITAL = [{"role": "user", "content": "What is the capital of France?"}]
-ENDLESS = {"prompt": "a", "ignore_eos": True, "n": 128}  # far more work than any test waits for
-
-
-def connect(url, **options):
-    return httpx.Client(base_url=url, timeout=120, trust_env=False, **options)
-
-
-def client_of(web, key="none"):
-    return openai.OpenAI(base_url=str(web.base_url.join("/v1")), api_key=key, max_retries=0, http_client=web)
-
-
-def post(web, path, **body):
-    response = web.post(path, json=body)
-    assert response.status_code == 200, response.text
-    return response.json()
-
-
-def events(web, path, **body):
-    response = web.post(path, json={**body, "stream": True})
-    assert response.headers["content-type"] == "text/event-stream"
-    return [line.removeprefix("data: ") for line in response.text.split("\n\n") if line.startswith("data: ")]
-
-
-def error_of(response, status):
-    assert response.status_code == status, response.text
-    return response.json()["error"]
+CAPITAL = user("What is the capital of France?")
 
 
 @pytest.fixture(scope="module")
 def smol():
-    with serving("-hf", SMOLLM, "-c", 256, "--alias", "smol") as url, connect(url) as web:
-        yield web
-
-
-@pytest.fixture(scope="module")
-def tiny():
-    with serving("-m", TINY, "-c", 8192, "-t", 1) as url, connect(url) as web:
+    with served("-hf", SMOLLM, "-c", 256, "--alias", "smol") as web:
         yield web
 
 
 def test_a_stream_adds_up_to_the_whole_answer(smol):
     options = {"model": "any", "messages": CAPITAL, "temperature": 0}
-    whole = client_of(smol).chat.completions.create(**options, extra_body={"cache_prompt": False})
+    whole = openai_of(smol).chat.completions.create(**options, extra_body={"cache_prompt": False})
     assert (whole.choices[0].message.content, whole.choices[0].finish_reason) == (
         "The capital of France is Paris.",
         "stop",
@@ -74,7 +30,7 @@ def test_a_stream_adds_up_to_the_whole_answer(smol):
     assert (usage.prompt_tokens, usage.completion_tokens, usage.total_tokens) == (37, 8, 45)
     assert (whole.timings["prompt_n"], whole.timings["cache_n"], whole.timings["predicted_n"]) == (37, 0, 8)
 
-    first, *middle, finish, last = client_of(smol).chat.completions.create(
+    first, *middle, finish, last = openai_of(smol).chat.completions.create(
         **options, stream=True, stream_options={"include_usage": True}
     )
     assert (first.choices[0].delta.role, first.choices[0].delta.content) == ("assistant", None)
@@ -116,18 +72,30 @@ def test_text_that_spells_a_control_token_stays_text(smol, role):
 
 
 @pytest.mark.parametrize("stream", [False, True])
-@pytest.mark.parametrize("path", [CHAT, "/v1/completions", "/completion"])
+@pytest.mark.parametrize("path", [CHAT, "/v1/completions", "/v1/responses", "/completion"])
 def test_a_prompt_beyond_the_context_is_refused_with_both_counts(smol, path, stream):
     text = "pear " * 600
-    body = {"messages": [{"role": "user", "content": text}], "prompt": text, "stream": stream}
+    body = {"messages": [{"role": "user", "content": text}], "prompt": text, "input": text, "stream": stream}
     error = error_of(smol.post(path, json=body), 400)
     assert error["type"] == "exceed_context_size_error" and "exceeds the available context size" in error["message"]
     assert error["code"] == (400 if path == "/completion" else "context_length_exceeded")
     assert error["n_prompt_tokens"] > 600 and error["n_ctx"] == 256
 
 
+@pytest.mark.parametrize("stream", [False, True])
+def test_anthropic_and_ollama_refuse_such_a_prompt_in_their_own_words(smol, stream):
+    body = {"messages": user("pear " * 600), "stream": stream}
+    tokens = post(smol, "/v1/messages/count_tokens", **body)["input_tokens"]
+    assert error_of(smol.post("/v1/messages", json=body), 400) == {
+        "type": "invalid_request_error",
+        "message": f"prompt is too long: {tokens} tokens > 255 maximum",
+    }
+    message = error_of(smol.post("/api/chat", json=body), 400)
+    assert str(tokens) in message and "256" in message
+
+
 def test_the_model_list_gives_the_context_in_force(smol):
-    (model,) = client_of(smol).models.list()
+    (model,) = openai_of(smol).models.list()
     assert (model.id, model.meta["n_ctx"], model.meta["n_ctx_train"], model.meta["n_embd"]) == ("smol", 256, 8192, 576)
     assert smol.get("/health").json() == {"status": "ok"}
 
@@ -144,7 +112,7 @@ def test_tokens_and_text(smol):
 
 def test_log_probabilities_in_each_protocol(tiny):
     options = {"model": "any", "temperature": 0, "max_tokens": 6}
-    chat = client_of(tiny).chat.completions
+    chat = openai_of(tiny).chat.completions
     whole = chat.create(**options, messages=HELLO, logprobs=True, top_logprobs=3).choices[0].logprobs.content
     stream = chat.create(**options, messages=HELLO, logprobs=True, top_logprobs=3, stream=True)
     assert [
@@ -157,7 +125,7 @@ def test_log_probabilities_in_each_protocol(tiny):
 
     prompt = post(tiny, "/apply-template", messages=HELLO)["prompt"]
     expected = [token.logprob for token in whole]
-    legacy = client_of(tiny).completions.create(**options, prompt=prompt, logprobs=2).choices[0].logprobs
+    legacy = openai_of(tiny).completions.create(**options, prompt=prompt, logprobs=2).choices[0].logprobs
     assert legacy.token_logprobs == expected and len(legacy.tokens) == len(legacy.text_offset) == 6
     native = post(tiny, "/completion", prompt=prompt, temperature=0, n_predict=6, n_probs=3)
     assert [token["logprob"] for token in native["completion_probabilities"]] == expected
@@ -212,17 +180,21 @@ def test_several_choices_differ_and_repeat(tiny):
     assert done == "[DONE]" and texts == [choice["text"] for choice in whole["choices"]]
 
 
-def test_a_crowd_gets_the_answers_that_each_gets_alone(tiny):
-    def ask(seed):
-        return post(tiny, CHAT, messages=HELLO, seed=seed, max_tokens=8)["choices"]
-
-    with concurrent.futures.ThreadPoolExecutor(16) as pool:
-        assert list(pool.map(ask, range(32))) == [ask(seed) for seed in range(32)]
-
-
 @pytest.mark.parametrize(
     ("fields", "named"),
     [
+        ({"functions": [{"name": "peek"}]}, "functions"),
+        ({"tools": [{"type": "function", "function": {}}]}, "name"),
+        ({"tools": CHAT_TOOLS, "tool_choice": {"type": "function", "function": {"name": "pour"}}}, "pour"),
+        ({"tool_choice": "sometimes"}, "tool_choice"),
+        ({"response_format": {"type": "yaml"}}, "response_format"),
+        ({"response_format": {"type": "json_schema", "json_schema": {"name": "a"}}}, "schema"),
+        ({"json_schema": {"properties": {"hue": {"type": "string", "pattern": "(["}}}}, "hue"),
+        ({"json_schema": {}, "grammar": 'root ::= "a"'}, "only one"),
+        ({"grammar": "root ::= missing"}, "missing"),
+        ({"messages": user([{"type": "image_url", "image_url": {"url": "data:,"}}])}, "image"),
+        ({"messages": user([{"type": "hologram"}])}, "hologram"),
+        ({"id_slot": 99}, "slot"),
         ({"messages": []}, "messages"),
         ({"messages": "Hello"}, "messages"),
         ({"messages": [{"role": "robot", "content": ""}]}, "role"),
@@ -269,67 +241,10 @@ def test_malformed_and_oversized_requests_leave_the_server_working(tiny):
     assert len(tiny.post("/tokenize", content=body, headers=as_curl_sends_it).json()["tokens"]) == 20_000
 
 
-def start_endless_request(url, stream):
-    connection = http.client.HTTPConnection(urllib.parse.urlsplit(str(url)).netloc)
-    connection.request("POST", "/v1/completions", json.dumps({**ENDLESS, "stream": stream}))
-    return connection
-
-
-@pytest.mark.parametrize("stream", [False, True])
-def test_hanging_up_cancels(tiny, stream):
-    connection = start_endless_request(tiny.base_url, stream)
-    with pytest.raises(httpx.ReadTimeout):  # once the engine is taken, others wait
-        for _ in range(1000):
-            tiny.post("/completion", json={"prompt": "a", "n_predict": 1}, timeout=0.5)
-    connection.close()
-    assert tiny.post("/completion", json={"prompt": "a", "n_predict": 1}, timeout=20).status_code == 200
-
-
-@pytest.mark.slow
-def test_a_stream_that_waits_gets_its_headers_and_then_pings(tiny):
-    with contextlib.closing(start_endless_request(tiny.base_url, True)) as ahead:
-        assert ahead.getresponse().status == 200
-        with tiny.stream("POST", "/completion", json={"prompt": "a", "stream": True}) as waiting:
-            assert next(waiting.iter_text()) == ":\n\n"
-
-
-def test_only_local_and_listed_origins_may_call(tiny):
-    def allowed(web, origin):
-        response = web.post("/tokenize", json={"content": "a"}, headers={"origin": origin})
-        echoed = response.headers.get("access-control-allow-origin")
-        assert (response.status_code, echoed) in [(200, origin), (403, None)]
-        return echoed is not None
-
-    assert all(allowed(tiny, origin) for origin in ["http://localhost:3000", "https://127.0.0.1", "http://[::1]:80"])
-    foreign = ["https://site.example", "http://localhost.site.example", "http://127.0.0.1.site.example", "null"]
-    assert not any(allowed(tiny, origin) for origin in foreign)
-    with serving("-m", TINY, "--cors-origins", "https://a.example,https://b.example") as url, connect(url) as web:
-        assert allowed(web, "https://b.example") and not allowed(web, "https://site.example")
-        asked = {"origin": "https://a.example", "access-control-request-headers": "authorization"}
-        preflight = web.options(CHAT, headers=asked)
-        assert (preflight.status_code, preflight.headers["access-control-allow-headers"]) == (204, "authorization")
-
-
-def test_a_key_guards_every_route_but_health_and_the_model_list():
-    with serving("-m", TINY, "--api-key", "sesame", "-n", 2) as url, connect(url) as web:
-        for path in [CHAT, "/v1/completions", "/completion", "/tokenize", "/detokenize", "/apply-template"]:
-            assert error_of(web.post(path, json={}), 401)["type"] == "authentication_error"
-        for wrong in ["sesam", "sesamesesame"]:
-            with pytest.raises(openai.AuthenticationError):
-                client_of(web, wrong).completions.create(model="any", prompt="a")
-        assert client_of(web, "sesame").completions.create(model="any", prompt="a").usage.completion_tokens <= 2
-        assert web.post("/tokenize", json={}, headers={"x-api-key": "sesame"}).status_code == 200
-        assert web.get("/health").status_code == web.get("/v1/models").status_code == 200
-
-
-def test_a_port_in_use_is_an_error(tiny):
-    assert "cannot listen" in refusal("serve", "-m", TINY, "--port", tiny.base_url.port)
-
-
 def test_the_template_gets_variables_from_flags_and_from_the_request():
     template = "{{ raise_exception('no greetings') if rude }}{{ a }} {{ enable_thinking }} {{ reasoning_effort }}"
     flags = ["--chat-template", template, "--chat-template-kwargs", '{"a": 1}', "--reasoning", "on"]
-    with serving("-m", TINY, *flags) as url, connect(url) as web:
+    with served("-m", TINY, *flags) as web:
 
         def prompt(**fields):
             return post(web, "/apply-template", messages=HELLO, **fields)["prompt"]
@@ -341,31 +256,49 @@ def test_the_template_gets_variables_from_flags_and_from_the_request():
         assert "no greetings" in error_of(refused, 400)["message"]
 
 
-@contextlib.contextmanager
-def started(*arguments, **environment):
-    """The server's process and URL as soon as it listens, at its default address."""
-    command = [HEARTH, "serve", *arguments, "--port", "0"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=os.environ | environment) as server:
-        try:
-            listening = next(line for line in server.stderr if "listening on" in line)
-            yield server, re.search(r"http://127\.0\.0\.1:\d+", listening)[0]
-        finally:
-            server.kill()
+def test_half_a_surrogate_pair_is_read_as_a_replacement_character(tiny):
+    body = rb'{"content": "\ud83d\ude00 \uD83D \ude00 \\ud83d \ud83d\ud83d\ude00"}'
+    tokens = tiny.post("/tokenize", content=body).json()["tokens"]
+    assert post(tiny, "/detokenize", tokens=tokens)["content"] == "😀 \ufffd \ufffd \\ud83d \ufffd😀"
 
 
-def test_routes_answer_503_while_the_model_loads(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as silent_hub:
-        hub = {"MODEL_ENDPOINT": f"http://127.0.0.1:{silent_hub.getsockname()[1]}", "HF_HOME": str(tmp_path)}
-        with started("-hf", "demo/tiny", **hub) as (_, url), connect(url) as web:
-            for response in [web.get("/health"), web.get("/v1/models"), web.post(CHAT, json={"messages": HELLO})]:
-                assert error_of(response, 503) == {"code": 503, "message": "Loading model", "type": "unavailable_error"}
+def test_any_bytes_come_back_as_python_would_decode_them(tiny):
+    chance = random.Random(1)
+    pieces = [bytes([byte]) for byte in range(256)] + [text.encode() for text in "é€😀\x85\u2028"] * 20
+    data = b"".join(chance.choices(pieces, k=5000))
+    response = tiny.post("/detokenize", json={"tokens": list(data)})
+    assert response.json()["content"] == data.decode(errors="replace") and len(response.text.splitlines()) == 1
 
 
-def test_sigterm_ends_a_stream_with_an_error_and_the_server_with_success():
-    with started("-m", TINY, "-c", "8192", "-t", "1") as (server, url):
-        next(line for line in server.stderr if "is ready" in line)
-        stream = start_endless_request(url, True).getresponse()
-        server.send_signal(signal.SIGTERM)
-        last = stream.read().decode().split("data: ")[-1]
-        assert json.loads(last)["error"]["code"] == 503
-        assert server.wait(20) == 0
+def test_progress_and_timings_ride_on_a_stream(tiny):
+    asked = {"max_tokens": 3, "return_progress": True, "timings_per_token": True, "logit_bias": [["x", 100]]}
+    chunks = json_events(tiny, CHAT, messages=user("b" * 1500), **asked)
+    progress = [chunk["prompt_progress"] for chunk in chunks if "prompt_progress" in chunk]
+    done = [each["processed"] for each in progress]
+    assert done == sorted(set(done)) and done[-1] == progress[-1]["total"] > 1500
+    assert [chunk["timings"]["predicted_n"] for chunk in chunks if "timings" in chunk] == [1, 2, 3, 3]
+
+
+def test_response_fields_pick_from_the_native_answer(tiny):
+    fields = ["tokens_predicted", "generation_settings/mirostat", "absent"]
+    answer = post(tiny, "/completion", prompt="a", n_predict=2, ignore_eos=True, mirostat=2, response_fields=fields)
+    assert answer == {"tokens_predicted": 2, "generation_settings/mirostat": 2}
+
+
+def test_a_gap_is_asked_for_in_the_same_way_on_three_routes(scripted, tiny):
+    gap = {"input_prefix": "def f(", "input_suffix": "):<|im_end|>", "n_predict": 1}
+    written = ["<|fim_prefix|>def f(<|fim_suffix|>):", *b"<|im_end|>", "<|fim_middle|>"]
+    size = post(scripted, "/infill", **gap)["tokens_evaluated"]
+    assert post(scripted, "/completion", prompt=written, n_predict=1)["timings"]["cache_n"] == size - 1
+    ends = {"prompt": gap["input_prefix"], "suffix": gap["input_suffix"], "stream": False}
+    assert post(scripted, "/v1/completions", **ends, max_tokens=1)["timings"]["cache_n"] == size - 1
+    assert post(scripted, "/api/generate", **ends, options={"num_predict": 1})["prompt_eval_cached_count"] == size - 1
+    more = post(scripted, "/infill", **gap, input_extra=[{"filename": "a.py", "text": "abc\n"}], prompt="x")
+    assert more["tokens_evaluated"] == size + 5
+    assert error_of(tiny.post("/infill", json=gap), 501)["type"] == "not_supported_error"
+
+
+def test_flags_are_the_defaults_of_a_request():
+    with served("-m", TINY, "--grammar", 'root ::= "ab"+', "-l", "97+100", "-n", 4, "--ignore-eos") as web:
+        assert post(web, "/completion", prompt="x")["content"] == "abab"
+        assert post(web, "/completion", prompt="x", n_predict=6, grammar="root ::= [a-z]+")["content"] == "aaaaaa"

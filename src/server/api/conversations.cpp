@@ -118,18 +118,7 @@ ToolChoice read_tool_choice(const Call& call) {
 
 Conversation start_conversation(const Call& call) {
   const JsonValue &body = call.body, &variables = body["chat_template_kwargs"];
-  const JsonValue defaults =
-      JsonValue::parse_object(std::get<Conversation>(call.settings.defaults.prompt).template_variables);
-  JsonObject merged;  // the last member of a name counts
-  for (const JsonValue* source : {&defaults, &variables}) {
-    for (const JsonValue& each : source->members()) merged.add(each.name(), JsonText::verbatim(each.dump()));
-  }
-  if (const JsonValue& effort = body["reasoning_effort"]; effort.is("none")) {
-    merged.add("enable_thinking", false);
-  } else if (!effort.is_null()) {
-    merged.add("reasoning_effort", effort.text());
-  }
-  return {.template_variables = merged.str(),
+  return {.template_variables = variables.members().empty() ? "" : variables.dump(),
           .tool_choice = read_tool_choice(call),
           .reasoning = {.effort = body["reasoning_effort"].text(),
                         .budget = body["reasoning_budget_tokens"].or_else(body["thinking_budget_tokens"]).integer(),
