@@ -20,6 +20,7 @@ TINY = "random:tiny-llama"
 CHAT = "/v1/chat/completions"
 HELLO = [{"role": "user", "content": "Hello"}]
 ENDLESS = {"prompt": "a", "ignore_eos": True, "n": 128}  # far more work than any test waits for
+WITHOUT_NETWORK = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
 
 def schema(required, **types):

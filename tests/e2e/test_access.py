@@ -8,7 +8,7 @@ import anthropic
 import httpx
 import openai
 import pytest
-from calling import CHAT, HELLO, TINY, anthropic_of, connect, error_of, openai_of, post, served, started, user
+from calling import CHAT, HELLO, TINY, WITHOUT_NETWORK, anthropic_of, connect, error_of, openai_of, post, served, started, user
 
 from harness import ROOT, refusal, run
 
@@ -74,6 +74,14 @@ def test_the_log_has_the_lines_that_scripts_read_and_no_text_of_a_request():
     assert "confidential" not in log and "QQQ" not in log and '"web_search" is skipped' in log
     rate = r" +[\d.]+ ms / +(\d+) tokens \( *[\d.]+ ms per token, +[\d.]+ tokens per second\)"
     assert re.search(f"prompt eval time ={rate}\n +eval time ={rate}", log)[2] == "3"
+
+
+@pytest.mark.slow  # needs user namespaces, so that nothing can reach the port
+@pytest.mark.parametrize("key", [[], ["--api-key", "sesame"]])
+def test_listening_beyond_loopback_without_a_key_brings_a_warning(key):
+    with started("-m", TINY, "--host", "0.0.0.0", *key, until="listening on", launcher=WITHOUT_NETWORK) as (server, _):
+        verdict = next(line for line in server.stderr if "--api-key" in line or "is ready" in line)
+        assert verdict.startswith("warning: ") == (not key)
 
 
 def test_a_port_in_use_is_an_error(tiny):

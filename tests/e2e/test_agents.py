@@ -11,7 +11,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from calling import served, started
+from calling import WITHOUT_NETWORK, served, started
 from scripted_model import END, RESULT, SCRIPTS, write_scripted_model
 from tool_loops import LOOPS
 
@@ -19,7 +19,6 @@ from harness import GRANITE
 
 pytestmark = pytest.mark.slow
 
-WITHOUT_NETWORK = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 REAL_MODEL = ["-hf", GRANITE, "--offline", "--temp", 0, "-n", 200]
 
 EDITING_AGENT = '''
@@ -87,7 +86,8 @@ def codex(place, *arguments):
 def claude(place, *arguments):
     program = installed("lib/*/site-packages/claude_agent_sdk/_bundled/claude")
     variables = {"ANTHROPIC_BASE_URL": place.url, "ANTHROPIC_AUTH_TOKEN": "none", "ANTHROPIC_MODEL": "hearth"}
-    return place.run(program, "-p", *arguments, **variables, CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1)
+    variables |= {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": 1, "CLAUDE_CODE_MAX_OUTPUT_TOKENS": 200}
+    return place.run(program, "-p", *arguments, **variables)
 
 
 def calling_once(folder, name, arguments):
