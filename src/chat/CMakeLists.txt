@@ -1,1 +1,1 @@
-hearth_library(chat USES hearth_text hearth_engine)
+hearth_library(chat RECURSE USES hearth_text hearth_engine)

@@ -13,7 +13,7 @@
 namespace hearth {
 
 class ModelFile;
-class PromptWriter;
+class Translator;
 
 // A loaded model that deals in text. It keeps no reference to the file. Any thread may call it.
 class Chat {
@@ -34,8 +34,8 @@ class Chat {
 
  private:
   Tokenizer tokenizer_;
+  std::unique_ptr<const Translator> translator_;
   ChatCapabilities capabilities_;
-  std::unique_ptr<const PromptWriter> writer_;
   std::unique_ptr<Engine> engine_;
 };
 

@@ -1,44 +1,41 @@
 #include "chat/reply.h"
 
+#include "chat/reading/event_maker.h"
+
 namespace hearth {
-namespace {
 
-Finish finish_of(Ending ending) {
-  switch (ending) {
-    case Ending::stop_token:
-      return Finish::end_of_turn;
-    case Ending::max_tokens:
-      return Finish::max_tokens;
-    case Ending::context_full:
-      return Finish::context_full;
-    case Ending::cancelled:
-      return Finish::cancelled;
-    default:
-      return Finish::running;
-  }
-}
+Reply::Reply(Generation generation, std::unique_ptr<EventMaker> events, int dropped_messages)
+    : generation_(std::move(generation)), events_(std::move(events)), dropped_messages_(dropped_messages) {}
 
-}  // namespace
+Reply::Reply(Reply&&) noexcept = default;
 
-Reply::Reply(Generation generation, const Vocabulary& vocabulary, AnswerText text)
-    : generation_(std::move(generation)), vocabulary_(&vocabulary), text_(std::move(text)) {}
+Reply::~Reply() = default;
 
 std::optional<Event> Reply::next() {
-  if (ended_) return std::nullopt;
-  std::optional<GeneratedToken> token = generation_.next();
-  Event event{token ? text_.add(vocabulary_->shown_piece(token->token)) : text_.finish(), std::move(token)};
-  ended_ = !event.token || text_.stopped_at();
-  if (text_.stopped_at()) generation_.cancel();
-  if (!event.token && event.text.empty()) return std::nullopt;
-  return event;
+  if (!events_->has_next() && !ended_) {
+    std::optional<GeneratedToken> token = generation_.next();
+    ended_ = !token;
+    if (token) {
+      events_->add(std::move(*token));
+    } else {
+      events_->finish(generation_.stats().ending);
+    }
+    if (events_->stopped_at()) {
+      ended_ = true;
+      generation_.cancel();
+    }
+  }
+  return events_->next();
 }
 
-bool Reply::wait_for(std::chrono::milliseconds patience) { return ended_ || generation_.wait_for(patience); }
+bool Reply::wait_for(std::chrono::milliseconds patience) {
+  return ended_ || events_->has_next() || generation_.wait_for(patience);
+}
 
 Outcome Reply::outcome() const {
   const GenerationStats stats = generation_.stats();
-  if (text_.stopped_at()) return {Finish::stop_string, *text_.stopped_at(), stats};
-  return {finish_of(stats.ending), {}, stats};
+  return {events_->finish_of(stats.ending), events_->stopped_at().value_or(""), stats, events_->thought_tokens(),
+          dropped_messages_};
 }
 
 }  // namespace hearth

@@ -1,19 +1,22 @@
 #pragma once
 
 #include <chrono>
+#include <memory>
 #include <optional>
 
-#include "chat/answer_text.h"
 #include "chat/request.h"
 #include "engine/engine.h"
-#include "text/vocabulary.h"
 
 namespace hearth {
+
+class EventMaker;
 
 // An answer as it is made. Destroying it cancels the request. One thread reads it; any may cancel it.
 class Reply {
  public:
-  Reply(Generation generation, const Vocabulary& vocabulary, AnswerText text);
+  Reply(Generation generation, std::unique_ptr<EventMaker> events, int dropped_messages);
+  Reply(Reply&&) noexcept;
+  ~Reply();
 
   // Waits for the next event; nothing once the answer has ended. Throws what the device threw.
   std::optional<Event> next();
@@ -29,8 +32,8 @@ class Reply {
 
  private:
   Generation generation_;
-  const Vocabulary* vocabulary_;
-  AnswerText text_;
+  std::unique_ptr<EventMaker> events_;
+  int dropped_messages_;
   bool ended_ = false;
 };
 

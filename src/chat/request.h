@@ -5,12 +5,13 @@
 #include <variant>
 #include <vector>
 
+#include "chat/part.h"
+#include "chat/reasoning.h"
+#include "chat/speaker.h"
 #include "engine/engine.h"
 
 // What the terminal and every protocol ask for, and what they get back.
 namespace hearth {
-
-enum class Speaker : uint8_t { system, user, assistant, tool };
 
 struct ToolCall {
   std::string id;
@@ -42,18 +43,6 @@ struct ToolChoice {
   Mode mode = Mode::automatic;
   std::vector<std::string> names;  // if there are any, only these tools may be called
   bool parallel = true;            // whether an answer may hold several calls
-};
-
-// Where thoughts go: to events of their own, into the text with their tags, or both.
-enum class ThoughtFormat : uint8_t { separate, in_text, both };
-
-// What is unset falls to ChatSettings, and then to the template.
-struct Reasoning {
-  std::optional<bool> enabled;
-  std::string effort;         // such as "low" or "high"; "none" is the same as not enabled
-  std::optional<int> budget;  // tokens of thought; negative: no limit
-  std::optional<ThoughtFormat> format;
-  std::optional<bool> preserve;  // whether the thoughts of earlier turns stay in the prompt
 };
 
 // Messages may come in any order and number, whatever the template demands.
@@ -92,13 +81,6 @@ struct Request {
   // Drops the oldest turns of a conversation that leaves too little room for an answer. System messages and the newest
   // turn stay. The cut moves seldom as the conversation grows, so that the cache keeps serving.
   bool truncate = false;
-};
-
-enum class Part : uint8_t {
-  text,
-  thought,
-  call,       // a call opens, and the event's text is the tool's whole name
-  arguments,  // of the call that opened last: joined, a JSON object, unless the answer is cut off
 };
 
 // Each token gives one event or more, and comes with the last of them. Events without a token may end the answer.

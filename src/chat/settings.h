@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "chat/request.h"
+#include "chat/reasoning.h"
 
 namespace hearth {
 
@@ -13,7 +13,10 @@ struct ChatSettings {
   std::string chat_template;       // Jinja source or the name of a built-in template; empty: the file's
   std::string template_variables;  // a JSON object, or empty
   Reasoning reasoning;
-  bool jinja = true;  // false: the built-in template of the model's family replaces the file's
+  bool jinja = true;              // false: the built-in template of the model's family replaces the file's
+  bool continues_answers = true;  // false: a last message from the assistant is a finished turn
+  bool parses_answers = true;     // false: an answer is all text, thoughts and calls included
+  std::string budget_message;     // ends a thought that the budget cuts short
 };
 
 // What a model's template was made for. Tools and system messages work with every model all the same.

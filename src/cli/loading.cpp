@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <nlohmann/json.hpp>
 
 #include "model/load.h"
 #include "store/local.h"
@@ -101,14 +100,7 @@ std::unique_ptr<Chat> load_chat(const ModelFile& file, const Options& options) {
   const SamplingSettings& used = engine->defaults();
   log_info("sampling: temperature {}, top-k {}, top-p {}, min-p {}, repeat penalty {}", *used.temperature, *used.top_k,
            *used.top_p, *used.min_p, *used.repeat_penalty);
-  return std::make_unique<Chat>(file, std::move(engine), ChatSettings{options.chat_template.source});
-}
-
-std::string template_variables(const TemplateOptions& options) {
-  auto variables = nlohmann::ordered_json::parse(options.variables.empty() ? "{}" : options.variables, nullptr, false);
-  if (!variables.is_object()) fail("--chat-template-kwargs: this is not a JSON object: {}", options.variables);
-  if (options.thinking) variables["enable_thinking"] = *options.thinking;
-  return variables.dump();
+  return std::make_unique<Chat>(file, std::move(engine), options.chat);
 }
 
 }  // namespace hearth

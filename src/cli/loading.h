@@ -28,7 +28,4 @@ void prepare_process(const MemoryOptions& memory);
 
 std::unique_ptr<Chat> load_chat(const ModelFile& file, const Options& options);
 
-// --chat-template-kwargs and --reasoning as one JSON object.
-std::string template_variables(const TemplateOptions& options);
-
 }  // namespace hearth

@@ -35,7 +35,7 @@ class Speech {
 
   Message answer(const Conversation& conversation) {
     if (options_.run.log_prompt) log_info("prompt: {:?}", chat_.prompt_text(conversation));
-    return stream(with_room(conversation), "");
+    return stream(conversation, "");
   }
 
   void continue_text(const std::string& text) {
@@ -46,18 +46,6 @@ class Speech {
   }
 
  private:
-  Conversation with_room(Conversation conversation) const {
-    const int context = chat_.engine().context();
-    const auto turns = [&] { return std::ranges::count(conversation.messages, Speaker::assistant, &Message::speaker); };
-    const auto before = turns();
-    while (turns() > 0 && std::ssize(chat_.prompt_tokens(conversation)) > context * 3 / 4) {
-      const auto oldest = std::ranges::find(conversation.messages, Speaker::user, &Message::speaker);
-      conversation.messages.erase(oldest, oldest + 2);
-    }
-    if (turns() < before) log_warning("the context of {} tokens is full, so the oldest turns were dropped", context);
-    return conversation;
-  }
-
   // Prints the answer as it comes, until it ends or Ctrl-C is pressed.
   Message stream(Prompt prompt, std::string_view preface) {
     Reply reply = chat_.start({.prompt = std::move(prompt),
@@ -65,7 +53,11 @@ class Speech {
                                .stop = options_.run.stop,
                                .max_tokens = options_.max_tokens,
                                .ignore_eos = options_.answer.ignore_eos,
-                               .format = response_format(options_.answer)});
+                               .format = response_format(options_.answer),
+                               .truncate = true});
+    if (const int dropped = reply.outcome().dropped_messages; dropped > std::exchange(dropped_, dropped)) {
+      log_warning("the context of {} tokens is full, so the oldest turns were dropped", chat_.engine().context());
+    }
     const bool shows_aside = aside_ == stdout || logs(LogLevel::info);
     AnswerPrinter printer({shows_aside ? aside_ : nullptr, "[Start thinking]", "[End thinking]", options_.run.colours});
     printer.print_answer(preface);
@@ -91,6 +83,7 @@ class Speech {
   const Chat& chat_;
   const Options& options_;
   std::FILE* aside_;  // for thoughts and the speed
+  int dropped_ = 0;   // messages, from the last prompt
 };
 
 int run_in(Manner manner, const Options& options) {
@@ -111,7 +104,7 @@ int run_in(Manner manner, const Options& options) {
 
   const std::unique_ptr<Chat> chat = load_chat(file, options);
   Speech speech(*chat, options, manner);
-  Conversation opening{.template_variables = template_variables(options.chat_template)};
+  Conversation opening;
   if (!run.system_prompt.empty()) opening.messages.push_back({Speaker::system, run.system_prompt});
   if (!is_chat) {
     speech.continue_text(*only_prompt);

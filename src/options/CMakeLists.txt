@@ -1,1 +1,1 @@
-hearth_library(options RECURSE USES hearth_engine)
+hearth_library(options RECURSE USES hearth_chat)

@@ -6,11 +6,11 @@
 #include <vector>
 
 #include "base/log.h"
+#include "chat/settings.h"
 #include "engine/sampling_settings.h"
 #include "model/settings.h"
 #include "options/flags/bench.h"
 #include "options/flags/cache.h"
-#include "options/flags/chat.h"
 #include "options/flags/compare.h"
 #include "options/flags/drafting.h"
 #include "options/flags/engine.h"
@@ -88,7 +88,7 @@ struct Options {
   SamplingSettings sampling;
   AnswerOptions answer;
   int max_tokens = -1;
-  TemplateOptions chat_template;
+  ChatSettings chat;
 
   RunOptions run;
   ServeOptions serve;

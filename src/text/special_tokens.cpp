@@ -1,18 +1,25 @@
 #include "text/special_tokens.h"
 
 #include <algorithm>
-#include <span>
 
 namespace hearth {
 
 SpecialTokens::SpecialTokens(const Vocabulary& vocabulary, std::initializer_list<TokenKind> kinds) {
   for (Token token = 0; token < vocabulary.size(); ++token) {
-    const std::string_view spelling = vocabulary.piece(token);
-    if (std::ranges::count(kinds, vocabulary.kind(token)) == 0 || spelling.empty()) continue;
-    entries_.emplace_back(spelling, token);
-    first_bytes_[static_cast<uint8_t>(spelling[0])] = true;
+    if (std::ranges::count(kinds, vocabulary.kind(token)) > 0) add(vocabulary.piece(token), token);
   }
   std::sort(entries_.begin(), entries_.end());
+}
+
+SpecialTokens::SpecialTokens(std::span<const std::string_view> spellings) {
+  for (const std::string_view spelling : spellings) add(spelling, 0);
+  std::sort(entries_.begin(), entries_.end());
+}
+
+void SpecialTokens::add(std::string_view spelling, Token token) {
+  if (spelling.empty()) return;
+  entries_.emplace_back(spelling, token);
+  first_bytes_[static_cast<uint8_t>(spelling[0])] = true;
 }
 
 SpecialTokens::Match SpecialTokens::find(std::string_view text) const {

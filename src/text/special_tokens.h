@@ -1,6 +1,7 @@
 #pragma once
 
 #include <bitset>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -18,11 +19,14 @@ class SpecialTokens {
   };
 
   SpecialTokens(const Vocabulary& vocabulary, std::initializer_list<TokenKind> kinds);
+  explicit SpecialTokens(std::span<const std::string_view> spellings);  // a match has no token then
 
   Match find(std::string_view text) const;  // the leftmost, and of those the longest
 
  private:
   using Entry = std::pair<std::string_view, Token>;
+
+  void add(std::string_view spelling, Token token);
 
   std::vector<Entry> entries_;  // sorted
   std::bitset<256> first_bytes_;

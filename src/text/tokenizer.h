@@ -31,12 +31,11 @@ class Tokenizer {
   // Puts a BOS in front if the model wants one and it is not there already.
   void add_bos(std::vector<Token>& tokens) const;
 
-  // Makes `text` valid UTF-8 and marks each control token that it spells, so that encode_shielded() reads it as text.
-  std::string shield(std::string_view text) const;
-  static std::string unshield(std::string text);
-
-  // As encode() with Controls::as_tokens, except where shield() left a mark.
+  // As encode() with Controls::as_tokens, except where a Shield left a mark. It remembers long stretches of text.
   std::vector<Token> encode_shielded(std::string_view text) const;
+
+  // As encode() with Controls::as_tokens, for text that a model is to write: no blank is put in front.
+  std::vector<Token> encode_continuation(std::string_view text) const;
 
   // The tokens' bytes, control tokens spelled out. Not always valid UTF-8. Fails on a token outside the vocabulary.
   std::string decode(std::span<const Token> tokens) const;

@@ -46,6 +46,15 @@ std::string_view append_complete_characters(std::string& text, std::string_view 
   return bytes.substr(valid);
 }
 
+bool is_valid_utf8(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const Character next = first_character(bytes);
+    if (!next.valid) return false;
+    bytes.remove_prefix(next.bytes);
+  }
+  return true;
+}
+
 std::string valid_utf8(std::string_view bytes) {
   std::string text;
   if (!append_complete_characters(text, bytes).empty()) append_character(text, kReplacementCharacter);

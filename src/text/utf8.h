@@ -31,6 +31,7 @@ void append_character(std::string& text, char32_t code);
 // Appends `bytes` with U+FFFD for whatever is no UTF-8, except for an unfinished last character, which it returns.
 std::string_view append_complete_characters(std::string& text, std::string_view bytes);
 
+bool is_valid_utf8(std::string_view bytes);
 std::string valid_utf8(std::string_view bytes);
 
 }  // namespace hearth

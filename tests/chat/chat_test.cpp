@@ -5,6 +5,7 @@
 #include <deque>
 #include <random>
 
+#include "chat/reading/answer_text.h"
 #include "text/small_vocabulary.h"
 #include "text/utf8.h"
 

@@ -79,7 +79,7 @@ TEST(Options, TakesUnderscoresEqualsSignsAndOptionalValues) {
   EXPECT_EQ(options.sampling.top_k, 3);
   EXPECT_EQ(options.sampling.temperature, 0.25F);
   EXPECT_FALSE(options.sampling.top_p);
-  EXPECT_EQ(options.chat_template.thinking, false);
+  EXPECT_EQ(options.chat.reasoning.enabled, false);
   EXPECT_THAT(options.arguments, ElementsAre("model.gguf"));
 }
 
@@ -112,7 +112,7 @@ TEST(Options, NamesTheFlagInEveryError) {
   EXPECT_THAT(refusal(kRun, "--temp 0,7"), HasSubstr("--temp: '0,7'"));
   EXPECT_THAT(refusal(kRun, "--top-p 95"), HasSubstr("top_p"));
   EXPECT_THAT(refusal(kServe, "--port 70000"), HasSubstr("--port: 70000 is above"));
-  EXPECT_THAT(refusal(kServe, "--chat-template chatml"), HasSubstr("not a Jinja template"));
+  EXPECT_THAT(refusal(kServe, "--chat-template alpaca"), HasSubstr("neither a Jinja template"));
   EXPECT_THAT(refusal(kBench, "-t 1,two"), HasSubstr("-t: 'two'"));
   EXPECT_THAT(refusal(kBench, "-p 1-9999999"), HasSubstr("more than 4096 values"));
 }

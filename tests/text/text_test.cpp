@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "text/jinja/template.h"
 #include "text/merger.h"
+#include "text/shield.h"
 #include "text/small_vocabulary.h"
 #include "text/tokenizer.h"
 
@@ -44,16 +45,18 @@ TEST(Tokenizer, ControlsAreParsedOnRequestAndUserDefinedTokensAlways) {
 
 TEST(Tokenizer, ShieldedTextNeverBecomesAControlToken) {
   const Tokenizer tokenizer(small_vocabulary({{"<<", kControl}, {"é<", kControl}, {"s><", kControl}, {"<e", kUser}}));
+  const std::string_view controls[] = {"<bos>", "<eos>", "<<", "é<", "s><"};
+  const Shield shield(controls);
   const std::string parts[] = {"<", "<eos>", "<bos", ">", "é", "s>", " "};
   std::mt19937 random(2);
   for (int round = 0; round < 500; ++round) {
     std::string text;
     for (int i = 0; i < 6; ++i) text += parts[random() % std::size(parts)];
-    const Tokens tokens = tokenizer.encode_shielded("<bos>." + tokenizer.shield(text) + ".<eos>");
+    const Tokens tokens = tokenizer.encode_shielded("<bos>." + shield(text) + ".<eos>");
     EXPECT_EQ(std::ranges::count_if(tokens, [&](Token token) { return tokenizer.vocabulary().is_control(token); }), 2);
     EXPECT_EQ(tokenizer.decode(tokens), "<bos>." + text + ".<eos>");
   }
-  EXPECT_EQ(tokenizer.shield("a\xFF"), "a\uFFFD");
+  EXPECT_EQ(shield("a\xFF"), "a\uFFFD");
 }
 
 TEST(Tokenizer, AVeryLongWordIsMergedInParts) {

@@ -17,7 +17,7 @@ class AnswerText {
   explicit AnswerText(const std::vector<std::string>& stops);  // empty ones are skipped
 
   std::string add(std::string_view bytes);  // returns the text that is now certain
-  std::string finish();                     // returns what was held back
+  std::string finish();                     // returns what was held back; what follows is searched anew
 
   const std::optional<std::string>& stopped_at() const { return stopped_at_; }
 

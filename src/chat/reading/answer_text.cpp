@@ -1,4 +1,4 @@
-#include "chat/answer_text.h"
+#include "chat/reading/answer_text.h"
 
 #include <algorithm>
 #include <utility>
@@ -31,6 +31,7 @@ std::string AnswerText::add(std::string_view bytes) {
 
 std::string AnswerText::finish() {
   const std::string text = release(valid_utf8(std::exchange(partial_character_, {})));
+  for (Stop& stop : stops_) stop.matched = 0;
   return text + std::exchange(held_, {});
 }
 

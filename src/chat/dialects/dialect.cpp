@@ -1,0 +1,30 @@
+#include "chat/dialects/dialect.h"
+
+#include <algorithm>
+
+namespace hearth {
+namespace {
+
+// The first that recognises a model is its dialect.
+constexpr const Dialect* kDialects[] = {
+    &kHarmony, &kGemma4, &kQwenXml, &kMistral, &kLfm2, &kGranite, &kHermes, &kLlama3,
+};
+
+}  // namespace
+
+bool Evidence::has_token(std::string_view spelling) const {
+  return std::ranges::find(tokens, spelling) != tokens.end();
+}
+
+std::unique_ptr<ArgumentsReader> read_literals(const Spellings& spellings, const DeclaredTool* /*tool*/) {
+  return std::make_unique<LiteralReader>(spellings);
+}
+
+const Dialect& recognise_dialect(const Evidence& evidence) {
+  for (const Dialect* dialect : kDialects) {
+    if (dialect->recognises(evidence)) return *dialect;
+  }
+  return kGeneric;
+}
+
+}  // namespace hearth
