@@ -9,6 +9,7 @@ import time
 import urllib.error
 import urllib.request
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -49,10 +50,20 @@ def is_healthy(url: str) -> bool:
     return True
 
 
+@dataclass
+class Server:
+    url: str
+    process: subprocess.Popen[bytes]
+    log_path: Path
+
+    def log(self) -> str:
+        return self.log_path.read_text(errors="replace")
+
+
 @contextlib.contextmanager
-def serving(*arguments: object) -> Iterator[str]:
-    """The URL of `hearth serve` on a free loopback port, once its model is loaded."""
-    command = [HEARTH, "serve", *map(str, arguments), "--host", "127.0.0.1", "--port", "0"]
+def launched(*words: object) -> Iterator[Server]:
+    """A server on a free loopback port, once it is ready."""
+    command = [*map(str, words), "--host", "127.0.0.1", "--port", "0"]
     with tempfile.NamedTemporaryFile() as log, subprocess.Popen(command, stderr=log) as server:
         try:
             deadline = time.monotonic() + 600
@@ -63,6 +74,13 @@ def serving(*arguments: object) -> Iterator[str]:
                     break
                 assert server.poll() is None and time.monotonic() < deadline, text
                 time.sleep(0.02)
-            yield address[0]
+            yield Server(address[0], server, Path(log.name))
         finally:
             server.terminate()
+
+
+@contextlib.contextmanager
+def serving(*arguments: object) -> Iterator[str]:
+    """The URL of `hearth serve`, once its model is loaded."""
+    with launched(HEARTH, "serve", *arguments) as server:
+        yield server.url

@@ -7,9 +7,12 @@
 
 #include "base/error.h"
 #include "cli/loading.h"
+#include "cli/ollama/ollama.h"
+#include "cli/recipes.h"
 #include "cli/version.h"
 #include "device/cuda/cuda_device.h"
 #include "options/reference.h"
+#include "server/router/child.h"
 #include "store/catalogue.h"
 
 namespace hearth {
@@ -32,19 +35,34 @@ int download_command(const Options& options) {
 
 constexpr CommandRow kCommands[] = {
     {"run", kRun, "[MODEL]", "Chat with a model in the terminal", run_command},
-    {"serve", kServe, "[MODEL]", "Answer OpenAI and llama.cpp clients over HTTP", serve_command},
+    {"serve", kServe, "[MODEL]", "Answer clients over HTTP with one model, or with any on this machine", serve_command},
     {"bench", kBench, "[MODEL...]", "Time prompts and generation", bench_command},
     {"perplexity", kPerplexity, "[MODEL]", "Score a text, or compare with a base model's logits", perplexity_command},
     {"quantize", kQuantize, "[MODEL] [OUTPUT] TYPE", "Write a model as a smaller GGUF file", quantize_command},
     {"show", kShow, "[MODEL]", "Describe a model and its weights", show_command},
+    {"pull", kPull, "MODEL", "Download a model", pull_command},
+    {"list", kList, "[PREFIX]", "List the models on this machine", list_command},
+    {"ps", kPs, "[PREFIX]", "List the models that a server has loaded", ps_command},
+    {"stop", kStop, "MODEL", "Have a server unload a model", stop_command},
+    {"rm", kRemove, "MODEL...", "Delete downloaded models", remove_command},
+    {"cp", kCopy, "SOURCE DESTINATION", "Give a model a second name", copy_command},
+    {"create", kCreate, "MODEL", "Make a model from a Modelfile", create_command},
+    {kChildCommand, kServe, "", "", child_command},
     {"cli", kRun, "[MODEL]", "", llama_cli_command},
     {"completion", kRun, "[MODEL]", "", llama_completion_command},
     {"download", kShow, "[MODEL]", "", download_command},
 };
 
+// Where `ollama NAME` is not `hearth NAME`.
+constexpr CommandRow kOllamaCommands[] = {
+    {"serve", kServe, "", "Answer clients over HTTP with any model on this machine", serve_command},
+    {"run", kOllamaRun, "MODEL [PROMPT]", "Chat with a model, which is pulled if it is absent", ollama_run_command},
+    {"show", kOllamaShow, "MODEL", "Describe a model", ollama_show_command},
+};
+
 // llama-NAME and `llama NAME` are `hearth NAME`, but for these.
 constexpr std::pair<std::string_view, std::string_view> kSynonyms[] = {
-    {"server", "serve"}, {"client", "cli"}, {"complete", "completion"}, {"get", "download"}};
+    {"server", "serve"}, {"client", "cli"}, {"complete", "completion"}, {"get", "download"}, {"ls", "list"}};
 
 constexpr std::pair<Command, std::string_view> kLlamaPrograms[] = {
     {kServe, "llama-server"},          {kRun, "llama-cli"},
@@ -109,13 +127,15 @@ void print_cached_models() {
 
 // `call` is how the command was started, such as "hearth serve" or "llama-server".
 int dispatch(const CommandRow& row, const std::string& call, Words arguments) {
-  const Options options = parse_options(row.command, arguments);
+  Options options = parse_options(row.command, arguments);
+  options.ollama.is_called_ollama = call.starts_with("ollama ");
   set_log_level(options.log_level);
   const LoggingOptions& logging = options.logging;
   set_log_style({logging.file, uses_colours(logging.colours, STDERR_FILENO), logging.timestamps});
   switch (options.errand) {
     case Errand::none:
       for (const std::string& note : options.notes) log_info("{}", note);
+      if ((row.command & (kRun | kServe | kPlan)) != 0) apply_recipe(options);
       prepare_process(options.memory);
       return row.run(options);
     case Errand::help:
@@ -144,7 +164,31 @@ const CommandRow* find_command(std::string_view name) {
   return row == std::end(kCommands) ? nullptr : row;
 }
 
+int dispatch_as_ollama(Words arguments) {
+  std::vector<CommandRow> rows(std::begin(kOllamaCommands), std::end(kOllamaCommands));
+  for (const char* name : {"pull", "list", "ps", "stop", "rm", "cp", "create"}) rows.push_back(*find_command(name));
+  const std::string first = arguments.empty() ? "help" : arguments[0];
+  const std::string name = first == "start" ? "serve" : first == "ls" ? "list" : first;
+  if (const auto row = std::ranges::find(rows, name, &CommandRow::name); row != rows.end()) {
+    std::vector<std::string> words = name == "serve" ? flags_from_ollamas_variables() : std::vector<std::string>();
+    words.insert(words.end(), arguments.begin() + 1, arguments.end());
+    return dispatch(*row, "ollama " + name, words);
+  }
+  if (first == "--version" || first == "-v") {
+    fmt::print("ollama version is {}\n", kOllamaVersion);
+  } else if (first == "help" && arguments.size() > 1) {
+    return dispatch_as_ollama(std::vector<std::string>{arguments[1], "--help"});
+  } else if (first == "help" || first == "--help" || first == "-h") {
+    fmt::print("Hearth, standing in for Ollama.\n\nCommands:\n");
+    for (const CommandRow& row : rows) fmt::print("  {:<12}{}\n", row.name, row.summary);
+  } else {
+    fail("Hearth does not stand in for `ollama {}`; `ollama` alone lists the commands", first);
+  }
+  return 0;
+}
+
 int dispatch(const std::string& program, Words arguments) {
+  if (program == "ollama") return dispatch_as_ollama(arguments);
   constexpr std::string_view kLlamaPrefix = "llama-";
   if (program.starts_with(kLlamaPrefix)) {
     const CommandRow* row = find_command(program.substr(kLlamaPrefix.size()));

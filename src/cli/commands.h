@@ -9,6 +9,7 @@ int run_command(const Options& options);
 int llama_cli_command(const Options& options);
 int llama_completion_command(const Options& options);
 int serve_command(const Options& options);
+int child_command(const Options& options);  // a model's process behind a router
 int bench_command(const Options& options);
 int compare_command(const Options& options);
 int perplexity_command(const Options& options);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "cli/recipes.h"
 #include "model/load.h"
 #include "store/local.h"
 
@@ -13,7 +14,7 @@ bool looks_like_a_repository(const std::string& name) {
   const std::filesystem::path path = name.substr(0, name.find(':'));
   std::error_code unreadable;
   return std::ranges::count(name, '/') == 1 && path.is_relative() && path.extension() != ".gguf" &&
-         !std::filesystem::exists(path.parent_path(), unreadable);
+         !std::filesystem::exists(path.parent_path(), unreadable) && !find_in_ollamas_store(name);
 }
 
 void apply_override(Metadata& metadata, const KeyOverride& change) {
@@ -72,9 +73,13 @@ std::string locate_model(const ModelSource& source, const Options& options) {
     return resolve_hf(request);
   }
   if (source.name.starts_with("random:")) return source.name;
+  if (const auto stored = find_in_ollamas_store(source.name)) return stored->runnable_weights();
   const std::filesystem::path path = resolve_local(source.name);
   if (std::error_code unreadable; !path.has_parent_path() && !std::filesystem::exists(path, unreadable)) {
-    fail("there is no file or folder '{}' here; a model to download is named as -hf OWNER/REPO[:TAG]", source.name);
+    fail(
+        "there is no file or folder '{}' here; a model to download is named as -hf OWNER/REPO[:TAG], and `hearth pull` "
+        "fetches Ollama's",
+        source.name);
   }
   return path.string();
 }

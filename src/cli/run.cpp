@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 #include "cli/dialogue.h"
 #include "cli/loading.h"
+#include "cli/recipes.h"
 #include "cli/terminal.h"
 
 namespace hearth {
@@ -106,6 +107,12 @@ int run_in(Manner manner, const Options& options) {
   Speech speech(*chat, options, manner);
   Conversation opening;
   if (!run.system_prompt.empty()) opening.messages.push_back({Speaker::system, run.system_prompt});
+  for (const auto& [role, text] : recipe_of(named_model(options)).messages) {
+    opening.messages.push_back({role == "user"     ? Speaker::user
+                                : role == "system" ? Speaker::system
+                                                   : Speaker::assistant,
+                                text});
+  }
   if (!is_chat) {
     speech.continue_text(*only_prompt);
   } else if (only_prompt) {

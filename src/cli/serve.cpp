@@ -1,11 +1,11 @@
 #include "cli/serve.h"
 
-#include "cli/commands.h"
 #include "cli/loading.h"
+#include "cli/recipes.h"
 #include "cli/version.h"
+#include "server/router/model_card.h"
 
 namespace hearth {
-namespace {
 
 ApiSettings api_settings(const Options& options) {
   const AnswerOptions& answer = options.answer;
@@ -23,8 +23,6 @@ ApiSettings api_settings(const Options& options) {
           .ping_seconds = options.serve.ping_seconds,
           .build = "b" + std::to_string(version().build) + "-" + std::string(version().commit)};
 }
-
-}  // namespace
 
 ServerSettings server_settings(const Options& options) {
   const ServeOptions& serve = options.serve;
@@ -46,16 +44,12 @@ ServedModel load_served_model(const Options& options) {
                     .tags = options.serve.tags,
                     .path = locate_model(source, options)};
   model.file = std::make_shared<const ModelFile>(open_located(model.path, options));
+  model.quantization = quantization_of(*model.file);
+  model.recipe = recipe_of(source);
   Options for_file = options;
   for_file.load.embeddings |= is_embedding_model(*model.file);
   model.chat = load_chat(*model.file, for_file);
   return model;
-}
-
-int serve_command(const Options& options) {
-  named_model(options);  // a command line without one fails before the port opens
-  serve(server_settings(options), [&] { return model_service(load_served_model(options), api_settings(options)); });
-  return 0;
 }
 
 }  // namespace hearth

@@ -9,6 +9,8 @@ namespace hearth {
 
 ServerSettings server_settings(const Options& options);
 
+ApiSettings api_settings(const Options& options);
+
 ServedModel load_served_model(const Options& options);
 
 }  // namespace hearth

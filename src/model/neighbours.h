@@ -7,6 +7,11 @@ namespace hearth {
 struct MemoryUse {
   size_t gpu_bytes = 0;
   size_t host_bytes = 0;
+
+  void operator+=(const MemoryUse& more) {
+    gpu_bytes += more.gpu_bytes;
+    host_bytes += more.host_bytes;
+  }
 };
 
 // The other models of a router, as the one that is loading sees them.

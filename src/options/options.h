@@ -28,7 +28,7 @@
 namespace hearth {
 
 // One bit each, so that a flag can name the commands that take it.
-enum Command : uint16_t {
+enum Command : uint32_t {
   kRun = 1 << 0,
   kServe = 1 << 1,
   kBench = 1 << 2,
@@ -44,6 +44,8 @@ enum Command : uint16_t {
   kRemove = 1 << 12,
   kCopy = 1 << 13,
   kCreate = 1 << 14,
+  kOllamaRun = 1 << 15,
+  kOllamaShow = 1 << 16,
 };
 
 struct Flag;
@@ -93,6 +95,7 @@ struct Options {
   RunOptions run;
   ServeOptions serve;
   RouterOptions router;
+  OllamaOptions ollama;
   BenchOptions bench;
   std::vector<Sweep> sweeps;
   CompareOptions compare;

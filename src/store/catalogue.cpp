@@ -118,13 +118,6 @@ bool CatalogueEntry::is_current() const {
   return stamped_path(*this).empty() || fs::last_write_time(stamped_path(*this), gone) == modified;
 }
 
-std::string CatalogueEntry::source() const {
-  if (!ollama) return path;
-  if (path.empty()) fail("{} has no GGUF weights; it may be a cloud or MLX model", name);
-  if (ollama->manifest.find("adapter")) fail("{} has a LoRA adapter, which Hearth cannot apply", name);
-  return ollama->name.whole();
-}
-
 CatalogueEntry entry_for_path(std::string name, const fs::path& path) {
   CatalogueEntry entry{.name = std::move(name), .path = path, .modified = fs::last_write_time(path)};
   for (const std::string& file : weight_files(path)) entry.bytes += fs::file_size(file);

@@ -21,8 +21,8 @@ struct CatalogueEntry {
 
   // Whether it is still on the disk as it was listed. One system call.
   bool is_current() const;
-  // What names it to `-m`, with its recipe. Fails if Hearth cannot run it as its maker meant.
-  std::string source() const;
+  // What names it to `-m`, with its recipe.
+  std::string source() const { return ollama ? ollama->name.whole() : path.string(); }
 };
 
 // Those in `models_dir`, unless that is empty, then Ollama's, then the Hugging Face cache's. Reads no weights or GGUF

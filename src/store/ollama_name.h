@@ -8,6 +8,9 @@ namespace hearth {
 
 inline constexpr std::string_view kOllamaRegistry = "registry.ollama.ai";
 
+// Clients choose features by it, so it is that of the Ollama whose API Hearth follows.
+inline constexpr const char* kOllamaVersion = "0.32.0";
+
 // [host/][owner/]model[:tag]. Each part is safe as the name of a file and in a URL.
 struct OllamaName {
   std::string host{kOllamaRegistry};

@@ -41,7 +41,6 @@ class Pull {
       if (save_model(name_, manifest)) break;
       if (tries == kMostTries) fail("the blobs of {} keep vanishing from {}", name_.brief(), ollama_root().string());
     }
-    report_({"success"});
   }
 
  private:

@@ -126,6 +126,12 @@ fs::path OllamaModel::file(std::string_view kind) const {
   return layer == nullptr ? fs::path() : blob_path(root, layer->hash);
 }
 
+fs::path OllamaModel::runnable_weights() const {
+  if (!manifest.find("model")) fail("{} has no GGUF weights; it may be a cloud or MLX model", name.brief());
+  if (manifest.find("adapter")) fail("{} has a LoRA adapter, which Hearth cannot apply", name.brief());
+  return file("model");
+}
+
 fs::path ollama_root() {
   if (fs::path named = path_variable({"OLLAMA_MODELS"}); !named.empty()) return named;
   const fs::path home = path_variable({"HOME"});
@@ -134,7 +140,8 @@ fs::path ollama_root() {
 }
 
 std::vector<OllamaModel> ollama_models() {
-  std::vector<fs::path> roots{ollama_root()};
+  std::vector<fs::path> roots;
+  if (!path_variable({"OLLAMA_MODELS", "HOME"}).empty()) roots.push_back(ollama_root());
   if (path_variable({"OLLAMA_MODELS"}).empty()) roots.emplace_back(kServiceRoot);
   std::vector<OllamaModel> models;
   for (const fs::path& root : roots) {
@@ -183,11 +190,18 @@ OllamaLayer add_weights(const std::function<void(const fs::path&)>& write) {
   const fs::path root = ollama_root(), draft = root / "blobs" / "weights.incomplete";
   make_folder(draft.parent_path());
   const FileLock held = lock(root, "weights");
-  write(draft);
+  fs::remove(draft);  // what a kill left may be a link to a file that must not be written
+  try {
+    write(draft);
+  } catch (...) {
+    fs::remove(draft);
+    throw;
+  }
   Hasher hasher;
   const size_t size = hasher.add_file(draft);
   OllamaLayer layer{"model", hasher.finish(), size};
-  fs::rename(draft, blob_path(root, layer.hash));
+  provide_blob(layer.hash, size, [&](const fs::path& path) { fs::rename(draft, path); });
+  fs::remove(draft);
   return layer;
 }
 

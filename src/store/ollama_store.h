@@ -18,6 +18,7 @@ struct OllamaModel {
   OllamaManifest manifest;
 
   std::filesystem::path file(std::string_view kind) const;  // empty if it has no such layer
+  std::filesystem::path runnable_weights() const;           // fails if Hearth cannot run it as its maker meant
   OllamaRecipe recipe() const { return read_recipe(root, manifest); }
 };
 

@@ -1,0 +1,1 @@
+hearth_test(router USES hearth_server)
