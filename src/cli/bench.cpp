@@ -3,73 +3,22 @@
 #include <algorithm>
 #include <chrono>
 #include <map>
-#include <random>
+#include <thread>
 
+#include "base/cpu_topology.h"
 #include "cli/bench_report.h"
 #include "cli/commands.h"
 #include "cli/loading.h"
+#include "cli/stopwatch.h"
 #include "cli/workload.h"
 #include "device/cuda/cuda_device.h"
-#include "engine/stepper.h"
+#include "model/devices.h"
 #include "model/load.h"
 
 namespace hearth {
 namespace {
 
 constexpr int kWarmUpTokens = 4;
-
-// Runs tests on top of `depth` cached tokens. All tokens are random, so experts are chosen as for real text.
-class Stopwatch {
- public:
-  Stopwatch(Runner& runner, int depth) : shape_(runner.shape()), stepper_(runner) { add_random_tokens(past_, depth); }
-
-  double time(BenchTest test) {
-    restore_depth();
-    std::vector<Token> tokens = past_;
-    add_random_tokens(tokens, test.prompt + test.generated);
-    const auto start = std::chrono::steady_clock::now();
-    feed(std::span(tokens).first(past_.size() + test.prompt), true);
-    for (const Token token : std::span(tokens).last(test.generated)) {
-      if (!stepper_.has_room()) stepper_.collect();
-      stepper_.submit(with_pick(stepper_.next_token(token)));
-    }
-    stepper_.drain();
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-  }
-
- private:
-  static Span with_pick(Span span) {
-    span.outputs = 1;
-    span.sampling.emplace();
-    return span;
-  }
-
-  void add_random_tokens(std::vector<Token>& tokens, int count) {
-    std::uniform_int_distribution<Token> any(0, shape_.vocabulary - 1);
-    for (int i = 0; i < count; ++i) tokens.push_back(any(random_));
-  }
-
-  void feed(std::span<const Token> prompt, bool pick) {
-    while (stepper_.cache().length() < std::ssize(prompt)) {
-      Span span = stepper_.next_piece(prompt);
-      stepper_.submit(pick && stepper_.cache().length() == std::ssize(prompt) ? with_pick(span) : span);
-    }
-  }
-
-  void restore_depth() {
-    const auto aligned = std::span(past_).first(past_.size() - past_.size() % shape_.prompt_alignment);
-    stepper_.cache().resume(aligned);
-    feed(aligned, false);
-    if (!aligned.empty()) stepper_.cache().checkpoint(stepper_.cache().length());
-    feed(past_, false);
-    stepper_.drain();
-  }
-
-  RunnerShape shape_;
-  Stepper stepper_;
-  std::mt19937 random_;
-  std::vector<Token> past_;
-};
 
 std::vector<BenchTest> tests_of(const BenchOptions& bench) {
   std::vector<BenchTest> tests;
@@ -90,34 +39,60 @@ std::string model_type(const ModelFile& file) {
   return fmt::format("{} {}", file.metadata.text("general.architecture"), weight_info(most->first).name);
 }
 
+// What the plan says of one depth.
+struct Stop {
+  int depth = 0;
+  LoadSettings load;
+  std::optional<Plan> plan;
+  std::string misfit;  // why there is none
+};
+
+// Whether two depths run alike on the runner of the deeper, which a tight fit may give narrower steps or fewer layers.
+bool can_share_runner(const Stop& a, const Stop& b) {
+  if (!a.plan || !b.plan || a.plan->footprints[kHost].weights != b.plan->footprints[kHost].weights) return false;
+  const int context = std::min(*a.load.context, *b.load.context);  // no step is wider
+  const auto step = [&](const Stop& stop) { return std::min(stop.plan->capacity.step_tokens, context); };
+  const auto layers = [](const Stop& stop) {
+    return std::pair(stop.plan->placement.gpu_layers, stop.plan->placement.cpu_moe_layers);
+  };
+  return step(a) == step(b) && layers(a) == layers(b) && a.plan->streamed.size() == b.plan->streamed.size();
+}
+
 class Bench {
  public:
   explicit Bench(const Options& options)
       : options_(options.bench),
         tests_(tests_of(options_)),
+        depths_(options_.depths.empty() ? std::vector{0} : options_.depths),
         variants_(expand_sweeps(options)),
         gpus_(find_gpus().usable),
-        report_(options_.format, variants_, !gpus_.empty()) {}
+        columns_(columns_for(variants_, !gpus_.empty())) {
+    reports_.emplace_back(stdout, options_.format, columns_);
+    if (options_.error_format) reports_.emplace_back(stderr, *options_.error_format, columns_);
+    if (!options_.report_file.empty()) const AtomicFile trial(options_.report_file);  // fails before the work does
+  }
 
   void run_model(const std::string& location) {
     for (const Options& variant : variants_) {
-      for (const int depth : options_.depths.empty() ? std::vector{0} : options_.depths) {
-        try {
-          run_rows(location, variant, depth);
-        } catch (const Error& error) {
-          log_error("{}{}", depth > 0 ? fmt::format("at depth {}: ", depth) : "", error.what());
-          failed_ = true;
-        }
-      }
+      go_on_after_failure([&] { run_variant(location, variant); });
     }
   }
 
   int finish() const {
-    report_.finish();
+    for (const BenchReport& report : reports_) report.finish();
     return failed_ ? 1 : 0;
   }
 
  private:
+  void go_on_after_failure(const std::function<void()>& work) {
+    try {
+      work();
+    } catch (const Error& error) {
+      log_error("{}", error.what());
+      failed_ = true;
+    }
+  }
+
   // The cards that these settings leave to choose from.
   std::string gpu_names(const LoadSettings& load) const {
     std::string names;
@@ -128,51 +103,114 @@ class Bench {
     return names;
   }
 
-  CpuCeilings ceilings_for(int threads) {
-    if (!ceilings_.contains(threads)) ceilings_[threads] = measure_cpu_ceilings({.threads = threads});
-    return ceilings_[threads];
+  CpuCeilings ceilings_for(const Options& variant) {
+    const auto [known, is_new] = ceilings_.try_emplace({variant.load.threads, variant.memory.cpus});
+    if (is_new) known->second = measure_cpu_ceilings({.threads = variant.load.threads});
+    return known->second;
   }
 
-  void run_rows(const std::string& location, const Options& variant, int depth) {
+  std::vector<Stop> plan_depths(const Model& model, const Options& variant, bool has_gpu) const {
+    LoadSettings load = variant.load;
+    // A row says where the layers were, so the plan chooses only if it is asked to.
+    if (has_gpu && !load.gpu_layers && last_given(variant, "-fitt") == nullptr) load.gpu_layers = kAllLayers;
+    load.report = [](const std::string& line) { log_debug("{}", line); };
+    int longest = 0;
+    for (const BenchTest test : tests_) longest = std::max(longest, test.prompt + test.generated);
+    const Hardware hardware = find_hardware(load);
+    std::vector<Stop> stops;
+    for (const int depth : depths_) {
+      load.context = depth + longest;
+      Stop& stop = stops.emplace_back(depth, load);
+      try {
+        stop.plan = make_plan(model, load, hardware.budgets);
+      } catch (const Error& error) {
+        stop.misfit = error.what();
+      }
+    }
+    return stops;
+  }
+
+  void run_variant(const std::string& location, const Options& variant) {
+    restrict_to_cpus(all_cpus_);
+    prepare_process(variant.memory);
     const ModelFile file = open_located(location, variant);
-    const Workload workload(build_program(file));
+    const Model model = build_model(file);
+    const Workload workload(model.program);
     BenchRow row{.settings = &variant,
                  .model_file = location,
                  .model_type = model_type(file),
                  .model_bytes = file.tensor_bytes(),
                  .parameters = file.parameter_count(),
-                 .gpu = gpu_names(variant.load),
-                 .depth = depth};
-    if (row.gpu.empty() && options_.ceilings) row.ceilings = ceilings_for(variant.load.threads);
+                 .gpu = gpu_names(variant.load)};
+    if (row.gpu.empty() && options_.ceilings) row.ceilings = ceilings_for(variant);
 
-    LoadSettings load = variant.load;
-    // A row says where the layers were, so the plan is not left to choose.
-    if (!row.gpu.empty() && !load.gpu_layers) load.gpu_layers = kAllLayers;
-    load.context = 0;
-    for (const BenchTest test : tests_) load.context = std::max(*load.context, depth + test.prompt + test.generated);
-    load.report = [](const std::string& line) { log_debug("{}", line); };
-    const std::unique_ptr<Runner> runner = load_runner(file, load);
-    row.step_tokens = runner->shape().capacity.step_tokens;
-
-    Stopwatch stopwatch(*runner, depth);
-    for (const BenchTest test : tests_) {
-      if (options_.warm_up) stopwatch.time({test.prompt, std::min(test.generated, kWarmUpTokens)});
-      row.test = test;
-      row.bytes = workload.generation_bytes(depth + test.prompt, test.generated);
-      row.operations = workload.prompt_operations(test.prompt);
-      row.seconds.clear();
-      for (int repetition = 0; repetition < options_.repetitions; ++repetition)
-        row.seconds.push_back(stopwatch.time(test));
-      report_.add(row);
+    const std::vector<Stop> stops = plan_depths(model, variant, !row.gpu.empty());
+    for (auto first = stops.begin(); first != stops.end();) {
+      auto end = first + 1;
+      while (end != stops.end() && can_share_runner(end[-1], *end)) ++end;
+      go_on_after_failure([&] { run_stops(file, workload, {first, end}, row); });
+      first = end;
     }
+  }
+
+  void run_stops(const ModelFile& file, const Workload& workload, std::span<const Stop> stops, BenchRow row) {
+    if (!stops[0].plan) {
+      row.depth = stops[0].depth;
+      row.misfit = stops[0].misfit;
+      for (const BenchTest test : tests_) {
+        row.test = test;
+        add(row);
+      }
+      fail("{} at depth {}: {}", row.model_file, row.depth, row.misfit);
+    }
+    const std::unique_ptr<Runner> runner = load_runner(file, std::ranges::max_element(stops, {}, &Stop::depth)->load);
+    Stopwatch stopwatch(*runner);
+    for (const Stop& stop : stops) {
+      row.depth = stop.depth;
+      row.step_tokens = stop.plan->capacity.step_tokens;
+      row.host_bytes = stop.plan->footprints[kHost].total();
+      row.gpu_bytes = stop.plan->footprints[kGpu].total();
+      log_debug("depth {}: {} tokens were added to the cache", stop.depth, stopwatch.go_to(stop.depth));
+      for (const BenchTest test : tests_) {
+        row.test = test;
+        row.bytes = workload.generation_bytes(stop.depth + test.prompt, test.generated);
+        row.operations = workload.prompt_operations(test.prompt);
+        row.seconds = repeat(stopwatch, row);
+        add(row);
+      }
+    }
+  }
+
+  std::vector<double> repeat(Stopwatch& stopwatch, const BenchRow& row) const {
+    std::this_thread::sleep_for(std::chrono::seconds(options_.delay_seconds));
+    if (options_.progress)
+      log_info("test {}: {} of {}", rows_.size() + 1, test_name(row.test, row.depth), row.model_file);
+    if (options_.warm_up) stopwatch.time({row.test.prompt, std::min(row.test.generated, kWarmUpTokens)});
+    std::vector<double> seconds(options_.repetitions);
+    for (double& time : seconds) time = stopwatch.time(row.test);
+    return seconds;
+  }
+
+  // The page is written anew for each row, so that a sweep which is cut short leaves one.
+  void add(const BenchRow& row) {
+    rows_.push_back(row);
+    for (BenchReport& report : reports_) report.add(row);
+    if (options_.report_file.empty()) return;
+    const AtomicFile page(options_.report_file);
+    page.write(bench_page(rows_, columns_));
+    page.commit();
   }
 
   const BenchOptions& options_;
   const std::vector<BenchTest> tests_;
+  const std::vector<int> depths_;
   const std::vector<Options> variants_;
   const std::vector<GpuInfo> gpus_;
-  BenchReport report_;
-  std::map<int, CpuCeilings> ceilings_;  // by thread count
+  const std::vector<SettingColumn> columns_;
+  const std::vector<int> all_cpus_ = allowed_cpus();
+  std::vector<BenchReport> reports_;
+  std::vector<BenchRow> rows_;
+  std::map<std::pair<int, std::vector<int>>, CpuCeilings> ceilings_;  // by threads and CPUs
   bool failed_ = false;
 };
 

@@ -1,45 +1,32 @@
 #pragma once
 
-#include <string>
-#include <vector>
+#include <cstdio>
 
-#include "device/cpu/cpu_device.h"
-#include "options/options.h"
+#include "cli/bench_row.h"
 
 namespace hearth {
 
-struct BenchRow {
-  const Options* settings = nullptr;
-  std::string model_file, model_type;
-  size_t model_bytes = 0;
-  int64_t parameters = 0;
-  std::string gpu;       // empty: the CPU alone
-  CpuCeilings ceilings;  // zero where they were not measured
-  int step_tokens = 0;
-  BenchTest test;
-  int depth = 0;
-  double bytes = 0, operations = 0;  // of one repetition: read to generate, and computed for the prompt
-  std::vector<double> seconds;       // of each repetition
-};
-
-// "pp512", "tg128 @ d4096"
-std::string test_name(BenchTest test, int depth);
-
-// Prints rows on standard output as they come, in llama-bench's formats with Hearth's own fields last.
+// Prints rows as they come, in llama-bench's formats with Hearth's own fields last. Only the table has the rows that
+// did not fit, since programs that read the other formats expect a speed in each.
 class BenchReport {
  public:
-  // `variants` are the settings that rows will have; the table has a column for each that is not the default.
-  BenchReport(BenchFormat format, const std::vector<Options>& variants, bool has_gpu);
+  BenchReport(std::FILE* stream, BenchFormat format, std::vector<SettingColumn> columns)
+      : stream_(stream), format_(format), columns_(std::move(columns)) {}
 
   void add(const BenchRow& row);
   void finish() const;
 
  private:
-  void add_to_table(const BenchRow& row) const;
+  std::string table_row(const BenchRow& row) const;
+  std::string text_for(const BenchRow& row) const;
 
+  std::FILE* stream_;
   BenchFormat format_;
-  std::vector<size_t> settings_shown_;
-  int rows_ = 0;
+  std::vector<SettingColumn> columns_;
+  bool is_first_ = true;
 };
+
+// One HTML page that needs no other file, with charts of speed against depth and memory.
+std::string bench_page(const std::vector<BenchRow>& rows, const std::vector<SettingColumn>& columns);
 
 }  // namespace hearth

@@ -6,6 +6,7 @@
 #include <cstdio>
 
 #include "base/error.h"
+#include "base/portable.h"
 #include "cli/loading.h"
 #include "cli/ollama/ollama.h"
 #include "cli/recipes.h"
@@ -17,6 +18,8 @@
 
 namespace hearth {
 namespace {
+
+constexpr int kLlamaContextStep = 256;  // llama.cpp rounds -c up to this, and its clients see the result
 
 using Words = std::span<const std::string>;
 
@@ -37,6 +40,7 @@ constexpr CommandRow kCommands[] = {
     {"run", kRun, "[MODEL]", "Chat with a model in the terminal", run_command},
     {"serve", kServe, "[MODEL]", "Answer clients over HTTP with one model, or with any on this machine", serve_command},
     {"bench", kBench, "[MODEL...]", "Time prompts and generation", bench_command},
+    {"compare", kCompare, "URL...", "Time OpenAI and Ollama servers against each other", compare_command},
     {"perplexity", kPerplexity, "[MODEL]", "Score a text, or compare with a base model's logits", perplexity_command},
     {"quantize", kQuantize, "[MODEL] [OUTPUT] TYPE", "Write a model as a smaller GGUF file", quantize_command},
     {"show", kShow, "[MODEL]", "Describe a model and its weights", show_command},
@@ -129,6 +133,10 @@ void print_cached_models() {
 int dispatch(const CommandRow& row, const std::string& call, Words arguments) {
   Options options = parse_options(row.command, arguments);
   options.ollama.is_called_ollama = call.starts_with("ollama ");
+  if (std::optional<int>& context = options.load.context;
+      context && row.command != kPerplexity && call.starts_with("llama")) {
+    context = round_up(*context, kLlamaContextStep);
+  }
   set_log_level(options.log_level);
   const LoggingOptions& logging = options.logging;
   set_log_style({logging.file, uses_colours(logging.colours, STDERR_FILENO), logging.timestamps});

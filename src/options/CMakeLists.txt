@@ -1,1 +1,1 @@
-hearth_library(options RECURSE USES hearth_chat)
+hearth_library(options RECURSE USES hearth_chat PkgConfig::text_libraries)

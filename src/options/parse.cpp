@@ -180,7 +180,10 @@ std::vector<Options> expand_sweeps(const Options& options) {
       fail("the lists make over {} combinations", kMaxCombinations);
     std::vector<Options> wider;
     for (const Options& base : all) {
-      for (const std::string& value : sweep.values) sweep.flag->apply(wider.emplace_back(base), value);
+      for (const std::string& value : sweep.values) {
+        sweep.flag->apply(wider.emplace_back(base), value);
+        wider.back().given.push_back({.flag = sweep.flag, .value = value});
+      }
     }
     all = std::move(wider);
   }

@@ -97,7 +97,7 @@ std::vector<std::string> split_list(std::string_view text, std::string_view sepa
 std::vector<std::string> expand_list(std::string_view text) {
   std::vector<std::string> values;
   for (const std::string& part : split_list(text)) {
-    if (std::isdigit(static_cast<unsigned char>(part[0])) != 0 && part.find('-') != part.npos) {
+    if (part.find_first_not_of("0123456789-+*") == part.npos && part.find('-', 1) != part.npos) {
       append_range(part, values);
     } else {
       values.push_back(part);

@@ -19,6 +19,8 @@ struct Transfer {
   const HttpClient::Sink& sink;
   size_t first_byte;
   size_t received = 0;
+  std::string complaint;
+  bool had_enough = false;   // of the complaint
   std::exception_ptr error;  // must not unwind through libcurl
 };
 
@@ -31,7 +33,11 @@ long status_of(CURL* curl) {
 size_t receive(char* bytes, size_t /*one*/, size_t count, void* context) {
   auto& transfer = *static_cast<Transfer*>(context);
   const long status = status_of(transfer.curl);
-  if (status != 200 && status != 206) return 0;
+  if (status != 200 && status != 206) {
+    constexpr size_t kLongestComplaint = 4096;
+    transfer.had_enough = transfer.complaint.append(bytes, count).size() > kLongestComplaint;
+    return transfer.had_enough ? 0 : count;
+  }
   try {
     transfer.sink((status == 206 ? transfer.first_byte : 0) + transfer.received, {bytes, count});
   } catch (...) {
@@ -78,11 +84,9 @@ HttpClient::HttpClient(const std::string& bearer_token, const std::string& accep
   CURL* curl = curl_.get();
   if (curl == nullptr) fail("libcurl failed to start");
   curl_easy_setopt(curl, CURLOPT_USERAGENT, "hearth");
-  curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers_.get());
   curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
   curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
   curl_easy_setopt(curl, CURLOPT_MAXREDIRS, 10L);
-  curl_easy_setopt(curl, CURLOPT_FAILONERROR, 1L);
   curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
   curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, 512L << 10);
   curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
@@ -98,19 +102,36 @@ HttpClient::HttpClient(const std::string& bearer_token, const std::string& accep
 
 HttpReply HttpClient::get(const std::string& url, Range range, long patience, const Sink& sink) {
   CURL* curl = curl_.get();
-  Transfer transfer{curl, sink, range.first};
   const std::string bytes = fmt::format("{}-{}", range.first, range.end == 0 ? "" : std::to_string(range.end - 1));
+  curl_easy_setopt(curl, CURLOPT_HTTPGET, 1L);
+  curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers_.get());
+  curl_easy_setopt(curl, CURLOPT_RANGE, bytes == "0-" ? nullptr : bytes.c_str());
+  return perform(url, range.first, patience, sink);
+}
+
+HttpReply HttpClient::post(const std::string& url, const std::string& json, long patience, const Sink& sink) {
+  CURL* curl = curl_.get();
+  const std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers(
+      curl_slist_append(nullptr, "Content-Type: application/json"), curl_slist_free_all);
+  curl_easy_setopt(curl, CURLOPT_POSTFIELDS, json.c_str());
+  curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers.get());
+  curl_easy_setopt(curl, CURLOPT_RANGE, nullptr);
+  return perform(url, 0, patience, sink);
+}
+
+HttpReply HttpClient::perform(const std::string& url, size_t first_byte, long patience, const Sink& sink) {
+  CURL* curl = curl_.get();
+  Transfer transfer{curl, sink, first_byte};
   curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
   curl_easy_setopt(curl, CURLOPT_REDIR_PROTOCOLS_STR, url.starts_with("https:") ? "https" : "http,https");
-  curl_easy_setopt(curl, CURLOPT_RANGE, bytes == "0-" ? nullptr : bytes.c_str());
   curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, patience);
   curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, patience);
   curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
   const CURLcode result = curl_easy_perform(curl);
   if (transfer.error) std::rethrow_exception(transfer.error);
 
-  HttpReply reply{.status = status_of(curl), .next_page = next_page_of(curl)};
-  if (result != CURLE_OK && result != CURLE_HTTP_RETURNED_ERROR) reply.fault = curl_easy_strerror(result);
+  HttpReply reply{.status = status_of(curl), .next_page = next_page_of(curl), .complaint = transfer.complaint};
+  if (result != CURLE_OK && !transfer.had_enough) reply.fault = curl_easy_strerror(result);
   curl_off_t retry_after = 0;
   curl_easy_getinfo(curl, CURLINFO_RETRY_AFTER, &retry_after);
   reply.retry_after = static_cast<int>(retry_after);

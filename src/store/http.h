@@ -11,6 +11,7 @@ struct HttpReply {
   long status = 0;
   std::string fault;      // why the transfer broke off, or empty
   std::string next_page;  // from a Link header
+  std::string complaint;  // the start of the body of a refusal
   int retry_after = 0;    // seconds
 
   bool ok() const { return fault.empty() && (status == 200 || status == 206); }
@@ -19,7 +20,7 @@ struct HttpReply {
   void back_off(int failures) const;
 };
 
-// GET requests over a connection that is kept. Redirects are followed; the token never follows one to another host.
+// Requests over a connection that is kept. Redirects are followed; the token never follows one to another host.
 class HttpClient {
  public:
   // Takes the body of a successful reply piece by piece, each with its position in the resource. May throw.
@@ -38,7 +39,12 @@ class HttpClient {
   // For a document of up to 32 MiB. Tries again while the server is busy.
   HttpReply get_page(const std::string& url, long patience, std::string& body);
 
+  // Sends a JSON document, and is otherwise as get().
+  HttpReply post(const std::string& url, const std::string& json, long patience, const Sink& sink);
+
  private:
+  HttpReply perform(const std::string& url, size_t first_byte, long patience, const Sink& sink);
+
   std::unique_ptr<void, void (*)(void*)> headers_;
   std::unique_ptr<void, void (*)(void*)> curl_;
 };

@@ -1,13 +1,15 @@
 """`hearth bench`: its rows, formats and arithmetic, but never a speed."""
 
 import csv
+import html.parser
+import itertools
 import json
 import re
 import statistics
 
 import pytest
 
-from harness import HEARTH, hearth, run
+from harness import HEARTH, hearth, refusal, run
 
 TINY = "random:tiny-llama"
 QUICK = ["-r", 2, "--no-ceilings", "--device", "none"]
@@ -49,3 +51,37 @@ def test_a_model_that_fails_does_not_end_the_sweep():
     result = run(HEARTH, "bench", "random:nothing", TINY, "-p", 4, "-n", 0, "-o", "json", *QUICK, check=False)
     assert result.returncode == 1
     assert [row["model_filename"] for row in json.loads(result.stdout)] == [TINY]
+
+
+@pytest.mark.parametrize("shape", ["tiny-llama", "tiny-qwen35", "tiny-gemma4"])
+def test_a_depth_builds_on_the_one_before(shape):
+    log = run(HEARTH, "bench", "random:" + shape, "-p", 8, "-n", 2, "-d", "128,192,640", "-t", 1, "-v", *QUICK).stderr
+    assert re.findall(r"(\d+) tokens were added", log) == ["128", "64", "448"]
+    assert len(re.findall(r"^context \d+", log, re.MULTILINE)) == 1
+
+
+def test_cache_types_and_layers_are_swept():
+    flags = ["-p", 0, "-n", 1, "-d", 512, "-ctk", "f16,q8_0", "-ngl", "0-1", "-embd", "0,1", "-t", 1, "-o", "json"]
+    rows = json.loads(hearth("bench", TINY, *flags, *QUICK))
+    settings = [(row["type_k"], row["n_gpu_layers"], row["embeddings"]) for row in rows]
+    assert settings == list(itertools.product(["f16", "q8_0"], [0, 1], [False, True]))
+    assert rows[4]["host_bytes"] < rows[0]["host_bytes"]
+
+
+def test_a_depth_that_does_not_fit_is_a_row_and_the_page_keeps_names_as_text(tmp_path):
+    name = "<script>alert('a')<\\script> & \"b\".gguf"
+    hearth("quantize", "random:tiny-qwen3:F16", tmp_path / name, "Q8_0")
+    flags = ["-p", 0, "-n", 2, "-d", "0,16000000,64", "-t", 1, "--report", tmp_path / "out.html", "-oe", "jsonl"]
+    result = run(HEARTH, "bench", tmp_path / name, *flags, *QUICK, check=False)
+    assert result.returncode == 1 and "is the most that fits" in result.stderr
+    assert ["does not fit" in line for line in result.stdout.splitlines()[2:5]] == [False, True, False]
+    assert [json.loads(line)["n_depth"] for line in result.stderr.splitlines() if line[0] == "{"] == [0, 64]
+
+    tags, attributes, texts = [], set(), []
+    page = html.parser.HTMLParser()
+    page.handle_starttag = lambda tag, given: (tags.append(tag), attributes.update(dict(given)))
+    page.handle_data = texts.append
+    page.feed((tmp_path / "out.html").read_text())
+    assert tags.count("figure") == 2 and "script" not in tags and not attributes & {"src", "href"}
+    assert any(name in text for text in texts) and not any(str(tmp_path) in text for text in texts)
+    assert "No such file" in refusal("bench", TINY, "--report", tmp_path / "no" / "out.html")

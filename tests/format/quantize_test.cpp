@@ -37,8 +37,8 @@ double relative_error(WeightType type, const std::vector<float>& weights) {
 // Rounding to 2^bits even steps over the 4.7 deviations that 32 normal weights span leaves step / sqrt(12).
 double plain_rounding_error(int bits) { return 4.7 / (1 << bits) / std::sqrt(12); }
 
-constexpr std::pair<WeightType, int> kBits[] = {{Q4_0, 4}, {Q4_1, 4}, {Q4_K, 4}, {Q5_0, 5},
-                                                {Q5_1, 5}, {Q5_K, 5}, {Q6_K, 6}, {Q8_0, 8}};
+constexpr std::pair<WeightType, int> kBits[] = {{Q2_K, 2}, {Q3_K, 3}, {Q4_0, 4}, {Q4_1, 4}, {Q4_K, 4},
+                                                {Q5_0, 5}, {Q5_1, 5}, {Q5_K, 5}, {Q6_K, 6}, {Q8_0, 8}};
 
 TEST(Encode, BeatsPlainRoundingAtAnyMagnitude) {
   for (const auto& [type, bits] : kBits) {
@@ -62,7 +62,7 @@ TEST(Encode, KeepsDegenerateBlocks) {
     EXPECT_LE(relative_error(type, normal_weights(256, 1e-38F)), 1);  // zeros, and no NaN
   }
   EXPECT_FALSE(can_encode(IQ2_XXS));
-  EXPECT_THAT([&] { relative_error(Q3_K, spike); }, FailsWith("Q3_K can be read but not written"));
+  EXPECT_THAT([&] { relative_error(IQ4_XS, spike); }, FailsWith("IQ4_XS can be read but not written"));
 }
 
 ModelFile sixteen_layers() {

@@ -57,6 +57,23 @@ void pack(Layout /*layout*/, const Terms& terms, uint8_t* block) {
   }
 }
 
+void pack(Q2_K /*layout*/, const Terms& terms, uint8_t* block) {
+  for (int g = 0; g < 16; ++g) block[g] = terms.group_scale[g] | terms.group_offset[g] << 4;
+  put_fields<2, 32, 0, 256>(block + 16, terms.codes);
+  put_f16(block + 80, terms.scale);
+  put_f16(block + 82, terms.offset);
+}
+
+void pack(Q3_K /*layout*/, const Terms& terms, uint8_t* block) {
+  put_fields<1, 32, 2, 256>(block, terms.codes);
+  put_fields<2, 32, 0, 256>(block + 32, terms.codes);
+  std::array<uint8_t, 16> scales{};
+  for (int g = 0; g < 16; ++g) scales[g] = terms.group_scale[g] + 32;
+  put_fields<4, 8, 0, 16>(block + 96, scales.data());
+  put_fields<2, 4, 4, 16>(block + 104, scales.data());
+  put_f16(block + 108, terms.scale);
+}
+
 void pack(Q4_K /*layout*/, const Terms& terms, uint8_t* block) {
   put_six_bit_groups(terms, block);
   put_fields<4, 32, 0, 256>(block + 16, terms.codes);
@@ -99,10 +116,12 @@ struct Multiples {
 
 // Turns a free fit into one that a block of 256 can store. The nearest integers are often not the best, because the
 // weights are rounded again under them.
-Terms share_scales(const Groups& groups, GroupFit& fit) {
+Terms share_scales(const Groups& groups, int scale_bits, GroupFit& fit) {
+  const int levels = 1 << scale_bits;
   const bool has_offset = groups.offsets != Offsets::none;
-  const Multiples scales = has_offset ? Multiples(fit.scale, 0, 63) : Multiples(fit.scale, -128, 127);
-  const Multiples offsets(fit.offset, 0, 63);
+  const Multiples scales =
+      has_offset ? Multiples(fit.scale, 0, levels - 1) : Multiples(fit.scale, -levels / 2, levels / 2 - 1);
+  const Multiples offsets(fit.offset, 0, levels - 1);
   Terms terms{.scale = scales.half, .offset = float_to_f16(-offsets.unit)};
   PerGroup least;
   least.fill(INFINITY);
@@ -131,7 +150,7 @@ Terms share_scales(const Groups& groups, GroupFit& fit) {
 
 // At most 256 weights.
 template <class Layout>
-void encode_batch(std::span<const float> weights, uint8_t* out) {
+void encode_batch(std::span<const float> weights, const float* importance, uint8_t* out) {
   constexpr bool kShared = Layout::kWeights == kFitWeights;
   constexpr int kCount = kFitWeights / Layout::kGroup;
   const auto transposed = [](unsigned i) { return i % Layout::kGroup * kCount + i / Layout::kGroup; };
@@ -142,10 +161,14 @@ void encode_batch(std::span<const float> weights, uint8_t* out) {
   if (Layout::kHasOffset) groups.offsets = kShared ? Offsets::not_positive : Offsets::any;
   for (unsigned i = 0; i < weights.size(); ++i) groups.x[transposed(i)] = weights[i];
 
+  groups.importance.fill(1);
+  for (unsigned i = 0; importance != nullptr && i < weights.size(); ++i)
+    groups.importance[transposed(i)] = importance[i];
+
   GroupFit fit = fit_groups(groups);
   Terms terms;
   if constexpr (kShared) {
-    terms = share_scales(groups, fit);
+    terms = share_scales(groups, Layout::kBits == 2 ? 4 : Layout::kBits == 6 ? 8 : 6, fit);
   } else {
     for (int g = 0; g < kCount; ++g) {
       fit.scale[g] = f16_to_float(float_to_f16(fit.scale[g]));
@@ -174,7 +197,7 @@ bool can_encode(WeightType type) {
          layout::visit(type, []<class Layout>(Layout) { return Packable<Layout>; });
 }
 
-void encode_weights(WeightType type, std::span<const float> weights, uint8_t* out) {
+void encode_weights(WeightType type, std::span<const float> weights, uint8_t* out, std::span<const float> importance) {
   if (type == WeightType::F32) {
     std::ranges::copy(std::as_bytes(weights), reinterpret_cast<std::byte*>(out));
   } else if (type == WeightType::F16) {
@@ -187,6 +210,7 @@ void encode_weights(WeightType type, std::span<const float> weights, uint8_t* ou
         std::fill_n(out, stored_bytes(type, std::ssize(weights)), 0);
         for (size_t first = 0; first < weights.size(); first += kFitWeights) {
           encode_batch<Layout>(weights.subspan(first, std::min<size_t>(kFitWeights, weights.size() - first)),
+                               importance.empty() ? nullptr : &importance[first],
                                out + first / Layout::kWeights * Layout::kBytes);
         }
       } else {

@@ -61,7 +61,7 @@ class Search {
     const V per_rms = ratio(all(1), hn::Sqrt(squares * all(1.0F / static_cast<float>(groups.size))));
     for (int i = 0; i < kFitWeights; i += stride_) {
       const V x = load(x_ + i);
-      const V w = hn::MulAdd(hn::Abs(x), per_rms, all(1));
+      const V w = load(w_ + i) * hn::MulAdd(hn::Abs(x), per_rms, all(1));
       store(w, w_ + i);
       sum_w_ += w;
       sum_x_ = hn::MulAdd(w, x, sum_x_);

@@ -28,7 +28,7 @@ struct GroupFit {
   PerGroup offset{};
 };
 
-// Also sets the importance.
+// Also raises the importance of large weights.
 GroupFit fit_groups(Groups& groups);
 
 // Gives each group's error under `fit`, and the integers as floats, laid out like x.

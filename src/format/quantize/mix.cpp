@@ -9,13 +9,20 @@ namespace hearth {
 namespace {
 
 using enum WeightType;
+using enum Mix::Favour;
 
-constexpr std::array<Mix, 11> kMixes = {{
+constexpr std::array<Mix, 17> kMixes = {{
+    {"Q2_K", 10, Q2_K, Q3_K, Q6_K, all},
+    {"Q3_K_S", 11, Q3_K, Q3_K, Q6_K},
+    {"Q3_K_M", 12, Q3_K, Q4_K, Q6_K, all},
+    {"Q3_K_L", 13, Q3_K, Q5_K, Q6_K, all},
     {"Q4_0", 2, Q4_0, Q4_0, Q6_K},
     {"Q4_1", 3, Q4_1, Q4_1, Q6_K},
+    {"Q4_K_S", 14, Q4_K, Q5_K, Q6_K, first_eighth},
     {"Q4_K_M", 15, Q4_K, Q6_K, Q6_K},
     {"Q5_0", 8, Q5_0, Q5_0, Q6_K},
     {"Q5_1", 9, Q5_1, Q5_1, Q6_K},
+    {"Q5_K_S", 16, Q5_K, Q5_K, Q6_K},
     {"Q5_K_M", 17, Q5_K, Q6_K, Q6_K},
     {"Q6_K", 18, Q6_K, Q6_K, Q6_K},
     {"Q8_0", 7, Q8_0, Q8_0, Q8_0},
@@ -31,8 +38,9 @@ bool stays_f32(const Tensor& tensor) {
          kind == "ffn_gate_inp.weight" || kind == "ssm_conv1d.weight" || kind == "shortconv.conv.weight";
 }
 
-// Of the layers that have such a tensor: the first and last eighth, and every third between them.
-std::vector<std::string> favoured_among(const ModelFile& model, std::initializer_list<std::string_view> kinds) {
+// Of the layers that have such a tensor. Half: the first and last eighth, and every third between them.
+std::vector<std::string> favoured_among(const ModelFile& model, Mix::Favour favour,
+                                        std::initializer_list<std::string_view> kinds) {
   std::map<int, std::vector<std::string>> layers;
   for (const auto& [name, tensor] : model.tensors) {
     const auto [layer, kind] = name_parts(name);
@@ -41,7 +49,7 @@ std::vector<std::string> favoured_among(const ModelFile& model, std::initializer
   std::vector<std::string> favoured;
   const size_t count = layers.size();
   for (size_t i = 0; const auto& [layer, names] : layers) {
-    if (i < count / 8 || i >= 7 * count / 8 || (i - count / 8) % 3 == 2)
+    if (favour == all || i < count / 8 || (favour == half && (i >= 7 * count / 8 || (i - count / 8) % 3 == 2)))
       favoured.insert(favoured.end(), names.begin(), names.end());
     ++i;
   }
@@ -52,6 +60,7 @@ std::vector<std::string> favoured_among(const ModelFile& model, std::initializer
 WeightType fitting(WeightType type, int64_t columns) {
   if (columns % weight_info(type).block_weights == 0) return type;
   if (columns % 32 != 0) return F16;
+  if (type == Q2_K || type == Q3_K) return Q4_0;
   if (type == Q4_K) return Q5_0;
   return type == Q5_K ? Q5_1 : Q8_0;
 }
@@ -60,7 +69,9 @@ WeightType fitting(WeightType type, int64_t columns) {
 
 std::optional<Mix> find_mix(std::string_view name) {
   for (const Mix& mix : kMixes) {
-    if (lower_case(mix.name) == lower_case(name) || lower_case(mix.name) == lower_case(name) + "_m") return mix;
+    if (lower_case(mix.name) == lower_case(name) || lower_case(mix.name) == lower_case(name) + "_m" ||
+        std::to_string(mix.file_type) == name)
+      return mix;
   }
   return {};
 }
@@ -74,22 +85,27 @@ std::string mix_names() {
 std::map<std::string, WeightType> choose_types(const ModelFile& model, const Recipe& recipe) {
   const Mix& mix = recipe.mix;
   std::map<std::string, WeightType> types;
+  const auto favour = [&](std::initializer_list<std::string_view> kinds) {
+    for (const std::string& name : favoured_among(model, mix.favour, kinds)) types[name] = mix.favoured;
+  };
   if (!recipe.pure) {
-    for (const auto& name : favoured_among(model, {"attn_v.weight", "attn_qkv.weight"})) types[name] = mix.favoured;
-    for (const auto& name :
-         favoured_among(model, {"ffn_down.weight", "ffn_down_exps.weight", "ffn_down_shexp.weight"})) {
-      types[name] = mix.favoured;
-    }
+    favour({"attn_v.weight", "attn_qkv.weight"});
+    favour({"ffn_down.weight", "ffn_down_exps.weight", "ffn_down_shexp.weight"});
+    if (mix.favour == all) favour({"attn_output.weight"});
   }
   const bool tied = !model.tensors.contains("output.weight");
   for (const auto& [name, tensor] : model.tensors) {
     WeightType& type = types.try_emplace(name, mix.usual).first->second;
     const bool is_embedding = name.ends_with("token_embd.weight");
+    const auto rule = std::ranges::find_if(recipe.rules, [&](const TypeRule& each) { return each.matches(name); });
     if (name == "output.weight" || (is_embedding && tied)) type = recipe.head.value_or(recipe.pure ? type : mix.head);
+    if (rule != recipe.rules.end()) type = rule->type;
     if (is_embedding) type = recipe.embedding.value_or(type);
+    if (name == "output.weight") type = recipe.leave_head ? tensor.type : recipe.head.value_or(type);
     type = fitting(type, tensor.columns);
     // MXFP4 weights were trained in that format: any other would be larger and no better.
-    if (!recipe.pure && (tensor.type == MXFP4 || name == "per_layer_model_proj.weight")) type = tensor.type;
+    if (!recipe.pure && rule == recipe.rules.end() && (tensor.type == MXFP4 || name == "per_layer_model_proj.weight"))
+      type = tensor.type;
     if (stays_f32(tensor)) type = F32;
   }
   return types;

@@ -6,27 +6,40 @@
 #include <string_view>
 
 #include "format/model_file.h"
+#include "format/quantize/importance.h"
 
 namespace hearth {
 
 // A name such as Q4_K_M stands for a choice of format per tensor, after llama.cpp's.
 struct Mix {
+  // Which value and down projections are favoured. `all` takes in the attention's output too.
+  enum class Favour : uint8_t { half, first_eighth, all };
+
   std::string_view name;
   int file_type;  // general.file_type
   WeightType usual;
-  WeightType favoured;  // for about half of the value and down projections
+  WeightType favoured;
   WeightType head;
+  Favour favour = Favour::half;
 };
 
-// In any case; Q4_K and Q5_K mean their _M mixes.
+// In any case, or by its file type. Q3_K, Q4_K and Q5_K mean their _M mixes.
 std::optional<Mix> find_mix(std::string_view name);
 std::string mix_names();
+
+struct TypeRule {
+  std::function<bool(std::string_view name)> matches;
+  WeightType type;
+};
 
 struct Recipe {
   Mix mix;
   bool pure = false;  // the usual format for every matrix
   std::optional<WeightType> head;
   std::optional<WeightType> embedding;
+  std::vector<TypeRule> rules;  // for other matrices; the first that matches wins
+  bool leave_head = false;      // in the format that it has
+  Importance importance;
 };
 
 // By tensor name.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "base/error.h"
 #include "base/portable.h"
@@ -15,7 +16,26 @@ namespace {
 constexpr int kQuantizationVersion = 2;
 constexpr int64_t kTaskWeights = 1 << 15;  // small enough for the allocator to reuse its buffers
 
-void convert_rows(const Tensor& source, WeightType type, int64_t first_row, int64_t count, uint8_t* out) {
+// With a mean of about 1 in each matrix. The floor serves experts and columns that the text never reached.
+std::vector<float> importance_for(const Tensor& tensor, const Importance& importance) {
+  constexpr float kFloor = 1e-4F;
+  const auto found = importance.find(tensor.name);
+  if (found == importance.end()) return {};
+  std::vector<float> values = found->second;
+  if (std::ssize(values) != tensor.columns * tensor.matrices) {
+    fail("the importance matrix is of another model: it has {} values for {}, which has {} columns", values.size(),
+         tensor.name, tensor.columns * tensor.matrices);
+  }
+  for (int64_t matrix = 0; matrix < tensor.matrices; ++matrix) {
+    const auto columns = std::span(values).subspan(matrix * tensor.columns, tensor.columns);
+    const double mean = std::accumulate(columns.begin(), columns.end(), 0.0) / static_cast<double>(tensor.columns);
+    for (float& value : columns) value = mean > 0 ? std::max(static_cast<float>(value / mean), kFloor) : 1;
+  }
+  return values;
+}
+
+void convert_rows(const Tensor& source, WeightType type, std::span<const float> importance, int64_t first_row,
+                  int64_t count, uint8_t* out) {
   std::vector<uint8_t> stored(count * source.row_bytes());
   source.read_rows(first_row, count, stored.data());
   std::vector<float> weights(count * source.columns);
@@ -27,20 +47,26 @@ void convert_rows(const Tensor& source, WeightType type, int64_t first_row, int6
   if (bad != weights.end()) {
     fail("tensor {} has the weight {}, which cannot be written as {}", source.name, *bad, weight_info(type).name);
   }
-  encode_weights(type, weights, out);
+  std::vector<float> of_each;
+  for (int64_t row = first_row; !importance.empty() && row < first_row + count; ++row) {
+    const auto columns = importance.subspan(row / source.rows * source.columns, source.columns);
+    of_each.insert(of_each.end(), columns.begin(), columns.end());
+  }
+  encode_weights(type, weights, out, of_each);
 }
 
-Tensor converted(const Tensor& source, WeightType type, const std::shared_ptr<ThreadPool>& pool) {
+Tensor converted(const Tensor& source, WeightType type, const Importance& all,
+                 const std::shared_ptr<ThreadPool>& pool) {
   if (source.type == type) return source;
   Tensor result = source;
   result.type = type;
   result.mapped = nullptr;
-  result.read_rows = [source, type, pool, row_bytes = result.row_bytes()](int64_t first_row, int64_t count,
-                                                                          uint8_t* out) {
+  result.read_rows = [source, type, pool, importance = importance_for(source, all), row_bytes = result.row_bytes()](
+                         int64_t first_row, int64_t count, uint8_t* out) {
     const int64_t task_rows = ceil_div(kTaskWeights, source.columns);
     pool->run(static_cast<int>(ceil_div(count, task_rows)), [&](int task, int /*thread*/) {
       const int64_t row = task * task_rows;
-      convert_rows(source, type, first_row + row, std::min(task_rows, count - row), out + row * row_bytes);
+      convert_rows(source, type, importance, first_row + row, std::min(task_rows, count - row), out + row * row_bytes);
     });
   };
   return result;
@@ -49,11 +75,16 @@ Tensor converted(const Tensor& source, WeightType type, const std::shared_ptr<Th
 }  // namespace
 
 ModelFile quantized(const ModelFile& model, const Recipe& recipe, int threads) {
+  const auto is_in_model = [&](const auto& entry) { return model.tensors.contains(entry.first); };
+  if (!recipe.importance.empty() && std::ranges::none_of(recipe.importance, is_in_model)) {
+    fail("the importance matrix is of another model: it names none of this one's tensors");
+  }
   const auto pool = std::make_shared<ThreadPool>(threads);
   ModelFile result{.metadata = model.metadata};
   result.metadata.set_integer("general.file_type", recipe.mix.file_type);
   result.metadata.set_integer("general.quantization_version", kQuantizationVersion);
-  for (const auto& [name, type] : choose_types(model, recipe)) result.add(converted(model.find(name), type, pool));
+  for (const auto& [name, type] : choose_types(model, recipe))
+    result.add(converted(model.find(name), type, recipe.importance, pool));
   return result;
 }
 
