@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "device/cache_layout.h"
+
 namespace hearth {
 
 Workload::Workload(const Program& program) {
@@ -24,12 +26,11 @@ Workload::Workload(const Program& program) {
 }
 
 double Workload::generation_bytes(int depth, int count) const {
-  constexpr double kBytesOfKeyAndValue = 4;  // two f16
   double bytes = fixed_bytes_ * count;
   for (const KvCache& cache : caches_read_) {
+    const double position_bytes = static_cast<double>(cache.heads) * lay_out(cache).bytes() / kPageTokens;
     for (int held = depth + 1; held <= depth + count; ++held) {
-      bytes += kBytesOfKeyAndValue * cache.heads * cache.head_size *
-               (cache.window > 0 ? std::min(held, cache.window) : held);
+      bytes += position_bytes * (cache.window > 0 ? std::min(held, cache.window) : held);
     }
   }
   return bytes;

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "format/gguf.h"
+#include "model/cache_setup.h"
 #include "model/checkpoint/checkpoint.h"
 #include "model/ollama_dialect.h"
 #include "model/random/random_model.h"
@@ -21,8 +22,14 @@ ModelFile open_model(const std::string& source, ReadMode mode) {
   return file;
 }
 
+Model build_model(const ModelFile& file, const LoadSettings& settings) {
+  Model model = build_model(with_rope_settings(file, settings.rope));
+  choose_cache_types(model, settings.cache);
+  return model;
+}
+
 std::unique_ptr<Runner> load_runner(const ModelFile& file, const LoadSettings& settings) {
-  const Model model = build_model(file);
+  Model model = build_model(file, settings);
   Neighbours* neighbours = settings.neighbours;
   Hardware hardware = neighbours ? find_hardware_among(*neighbours, model, settings) : find_hardware(settings);
   const Plan plan = make_plan(model, settings, hardware.budgets);
@@ -36,6 +43,7 @@ std::unique_ptr<Runner> load_runner(const ModelFile& file, const LoadSettings& s
       log_info("{}", line);
     }
   }
+  calibrate_keys(model, file, settings.threads);
   return make_staged_runner(model, plan.placement, plan.capacity, std::move(hardware.devices));
 }
 

@@ -15,6 +15,9 @@ namespace hearth {
 // result has the keys and tensor names of llama.cpp's GGUF files. Reads no weights.
 ModelFile open_model(const std::string& source, ReadMode mode = ReadMode::cached);
 
+// As it is planned and loaded, with the cache types and RoPE of the settings.
+Model build_model(const ModelFile& file, const LoadSettings& settings);
+
 // Plans the memory, logs the choice and loads the weights.
 std::unique_ptr<Runner> load_runner(const ModelFile& file, const LoadSettings& settings);
 

@@ -7,11 +7,18 @@
 #include <string>
 #include <vector>
 
+#include "model/cache_settings.h"
+
 namespace hearth {
 
 class Neighbours;
 
 constexpr int kAllLayers = std::numeric_limits<int>::max();
+
+struct TensorRule {
+  std::function<bool(std::string_view name)> matches;
+  bool on_gpu = false;
+};
 
 // What the user asked for. The plan chooses whatever is unset.
 struct LoadSettings {
@@ -28,12 +35,17 @@ struct LoadSettings {
   bool embeddings = false;  // end before the head
   int threads = 0;          // 0: one for each physical core
 
+  CacheSettings cache;
+  RopeSettings rope;
+
   std::optional<int> gpu_layers;  // the head and the last N - 1 layers, or kAllLayers
   int cpu_moe_layers = 0;         // the experts of the first N layers, or of kAllLayers, stay on the CPU
   // Names such as "CUDA0". Unset: any GPU. Empty: the CPU alone.
   std::optional<std::vector<std::string>> devices;
-  std::optional<int> main_gpu;  // an index into those devices; unset: the one with most free memory
-  bool stream = true;           // long prompts may send the CPU's weights through the GPU
+  std::optional<int> main_gpu;           // an index into those devices; unset: the one with most free memory
+  bool stream = true;                    // long prompts may send the CPU's weights through the GPU
+  std::vector<TensorRule> tensor_rules;  // the first that matches one of an operation's weights places it
+  bool cache_on_host = false;            // attention and recurrent state stay on the CPU
 
   bool fit = true;
   size_t fit_margin = size_t{256} << 20;  // bytes left free on a device

@@ -97,11 +97,11 @@ TEST(Options, AFlagBeatsItsVariable) {
 TEST(Options, NotesWhatHasNoEffectAndRefusesWhatWouldChangeResults) {
   EXPECT_THAT(parse(kServe, "--poll 3 --jinja -fa on -ctk f16 -sm layer --mirostat 0 --no-mmproj").notes,
               ElementsAre(HasSubstr("--poll has no effect")));
-  EXPECT_THAT(refusal(kServe, "-ctk q8_0"), HasSubstr("-ctk q8_0 is not supported"));
+  EXPECT_THAT(refusal(kServe, "--yarn-ext-factor 0.5"), HasSubstr("--yarn-ext-factor 0.5 is not supported"));
   EXPECT_EQ(refusal(kServe, "--lora a.gguf"), "--lora is not supported");
   EXPECT_EQ(refusal(kServe, "--no-jinja"), "--no-jinja is not supported");
-  const Variable type("LLAMA_ARG_CACHE_TYPE_V", "q4_0");
-  EXPECT_THAT(refusal(kServe, ""), HasSubstr("LLAMA_ARG_CACHE_TYPE_V q4_0"));
+  const Variable factor("LLAMA_ARG_YARN_ATTN_FACTOR", "2");
+  EXPECT_THAT(refusal(kServe, ""), HasSubstr("LLAMA_ARG_YARN_ATTN_FACTOR 2"));
 }
 
 TEST(Options, NamesTheFlagInEveryError) {

@@ -1,127 +1,83 @@
 #include <cmath>
 #include <limits>
+#include <utility>
 
-#include "device/cpu/kernels/attention.h"
-#include "device/cpu/operation.h"
+#include "device/cpu/cache_coder.h"
+#include "device/cpu/turns.h"
 
 namespace hearth::cpu {
 namespace {
 
-constexpr int kTaskQueries = 32;  // that share a segment while it is in the L2 cache
-constexpr int kSplitRows = 4;     // at the longest context; more fit at shorter ones
+constexpr int kTaskFloats = 96 * 128;  // of the queries in a task, whose sums then stay in the L2 cache
+constexpr int kMostTaskQueries = 96;
+constexpr int kSplitRows = 64;       // the most rows whose segments are shared among threads
+constexpr int kSplitPartials = 256;  // for each query head, that wait to be merged
 
 // A head's floats are too short a run for the processor to fetch them unasked.
 void prefetch(const float* head, int size) {
   for (int i = 0; i < size; i += 16) __builtin_prefetch(head + i);
 }
 
-// Cosines and sines for each row of a step. Layers that rotate alike share them, so they are computed once a step.
-class Turns {
- public:
-  Turns(const Rope& rope, Plan& plan) : rope_(rope), pairs_(static_cast<int>(rope.frequencies.size())) {
-    const auto found = std::ranges::find_if(plan.ropes, [&](const auto& known) {
-      return known.first->frequencies == rope.frequencies && known.first->adjacent == rope.adjacent &&
-             known.first->magnitude == rope.magnitude;
-    });
-    offset_ =
-        found != plan.ropes.end()
-            ? found->second
-            : plan.ropes.emplace_back(&rope, plan.tables.take<float>(plan.capacity.step_tokens * stride())).second;
-  }
-
-  void update(const Context& context, std::span<const TokenRow> rows) const {
-    // Each row ends with the position that it was made for, plus one.
-    const auto label = [&](size_t row) { return reinterpret_cast<int*>(of(context, row) + 4 * pairs_); };
-    size_t fresh = 0;
-    while (fresh < rows.size() && *label(fresh) == rows[fresh].position + 1) ++fresh;
-    if (fresh == rows.size() || pairs_ == 0) return;
-    context.for_each_row(rows.size(), 32 * pairs_, [&](int row, int /*thread*/) {
-      fill(rows[row].position, of(context, row));
-      *label(row) = rows[row].position + 1;
-    });
-  }
-
-  void rotate(const Context& context, int row, float* head) const {
-    context.kernels.attention->rotate(of(context, row), pairs_, rope_.adjacent, head);
-  }
-
- private:
-  size_t stride() const { return 4 * pairs_ + 16; }
-  float* of(const Context& context, size_t row) const { return context.tables.at<float>(offset_) + row * stride(); }
-
-  void fill(int position, float* cosines) const {
-    float* sines = cosines + 2 * pairs_;
-    for (int pair = 0; pair < pairs_; ++pair) {
-      const float angle = static_cast<float>(position) * rope_.frequencies[pair];
-      const int first = rope_.adjacent ? 2 * pair : pair;
-      const int second = rope_.adjacent ? first + 1 : first + pairs_;
-      cosines[first] = cosines[second] = std::cos(angle) * rope_.magnitude;
-      sines[second] = std::sin(angle) * rope_.magnitude;
-      sines[first] = -sines[second];
-    }
-  }
-
-  const Rope& rope_;
-  int pairs_;
-  size_t offset_ = 0;
-};
-
 class AttentionOperation final : public Operation {
  public:
   AttentionOperation(const Attention& op, Plan& plan)
       : op_(op),
-        shape_(plan.program.caches[op.cache]),
-        size_(shape_.head_size),
-        group_(op.heads / shape_.heads),
-        task_rows_(std::max(kTaskQueries / group_, 1)),
+        cache_(plan.program.caches[op.cache]),
+        head_bytes_(lay_out(cache_).bytes()),
+        size_(cache_.head_size),
+        group_(op.heads / cache_.heads),
+        task_rows_(std::max(std::min(kTaskFloats / size_, kMostTaskQueries) / std::max(group_, 1), 1)),
         stride_(partial_floats(size_)),
         turns_(op.rope, plan) {
-    const size_t pages = shape_.window != 0 ? plan.capacity.window_pages : plan.capacity.pages;
+    const size_t pages = cache_.window != 0 ? plan.capacity.window_pages : plan.capacity.pages;
     if (!plan.caches.contains(op.cache)) {
-      const size_t page_bytes = sizeof(uint16_t) * shape_.heads * 2 * kPageTokens * size_;
+      const size_t page_bytes = cache_.heads * head_bytes_;
       plan.caches[op.cache] = {plan.cache.take(pages * page_bytes), page_bytes};
     }
-    cache_ = plan.caches[op.cache].offset;
-    const int most_keys = shape_.window != 0 ? std::min(shape_.window, plan.capacity.context) : plan.capacity.context;
-    most_split_partials_ = static_cast<size_t>(kSplitRows) * op.heads * (ceil_div(most_keys, kSegmentKeys) + 1);
-    split_partials_ = plan.scratch.take<float>(most_split_partials_ * stride_);
+    pages_ = plan.caches[op.cache].offset;
+    const size_t partial_of_each_head = static_cast<size_t>(op.heads) * stride_;
+    split_partials_ = plan.scratch.take<float>(kSplitPartials * partial_of_each_head);
+    split_totals_ = plan.scratch.take<float>(kSplitRows * partial_of_each_head);
     const size_t queries = std::max(task_rows_ * group_, 2);
     queries_ = plan.thread_scratch.take<float>(queries * size_);
+    shorts_ = plan.thread_scratch.take<int16_t>(queries * size_);
+    steps_ = plan.thread_scratch.take<float>(queries);
+    visible_ = plan.thread_scratch.take<KeyRange>(queries);
+    scores_ = plan.thread_scratch.take<float>(queries * kScoreStride);
+    unpacked_ = plan.thread_scratch.take<int8_t>(static_cast<size_t>(kPageTokens) * size_);
     partials_ = plan.thread_scratch.take<float>(queries * stride_);
     totals_ = plan.thread_scratch.take<float>(queries * stride_);
-    visible_ = plan.thread_scratch.take<KeyRange>(queries);
   }
 
   void run(const Context& context) override {
-    const auto rows = context.values.rows(op_.q);
-    turns_.update(context, rows);
-    if (op_.k) append(context, rows);
+    if (!coder_) coder_ = std::make_unique<CacheCoder>(cache_, context.kernels);
+    const auto rows = context.values.rows(op_.q ? op_.q : op_.k);
+    turns_.update(context, rows, op_.ahead);
+    if (!op_.q) return append_all(context);
 
+    const int threads = context.pool.size();
+    const bool may_split = threads > 1 && std::ssize(rows) <= kSplitRows;
+    const int rows_for_all_threads = ceil_div(static_cast<int>(rows.size()) * cache_.heads, 4 * threads);
+    const std::vector<RowRun> runs = runs_of(rows, may_split ? task_rows_ : std::min(task_rows_, rows_for_all_threads));
     std::vector<Block> blocks;
-    size_t partials = 0;
     int segments = 0;
-    const std::vector<RowRun> runs = runs_of(rows, task_rows_);
-    for (int head = 0; head < shape_.heads; ++head) {
+    for (int head = 0; head < cache_.heads; ++head) {
       for (const RowRun run : runs) {
         const int first = first_visible(rows[run.first].position) / kSegmentKeys;
-        const int count = rows[run.first + run.count - 1].position / kSegmentKeys + 1 - first;
-        blocks.push_back({run, head, first, count, segments, partials});
-        segments += count;
-        partials += static_cast<size_t>(count) * run.count * group_;
+        blocks.push_back({run, head, first, rows[run.first + run.count - 1].position / kSegmentKeys + 1});
+        segments += blocks.back().end_segment - first;
       }
     }
     const auto count = static_cast<int>(blocks.size());
-    const int threads = context.pool.size();
-    if (threads > 1 && count < 4 * threads && segments > count && partials <= most_split_partials_) {
-      attend_by_segment(context, blocks, segments);
-      return;
-    }
+    // Sharing costs a second round of tasks, which is worth it for idle threads or for an even end of long work.
+    const bool shares = may_split && segments > (count < 4 * threads ? count : 8 * count);
+    // A block that has all the rows of its span reads nothing that another one writes.
+    const bool blocks_append = op_.k && !shares && runs.size() == runs_of(rows, static_cast<int>(rows.size())).size();
+    if (op_.k && !blocks_append) append_all(context);
+    if (shares) return share_segments(context, blocks);
     context.pool.run(count, [&](int task, int thread) {
-      const Block& block = blocks[task];
-      prepare_queries(context, block, thread);
-      finish(context, block, thread, [&](int segment) {
-        return attend(context, block, segment, thread, context.own<float>(thread, partials_));
-      });
+      if (blocks_append) append(context, blocks[task].rows, blocks[task].head, thread);
+      attend_alone(context, blocks[task], thread);
     });
   }
 
@@ -130,136 +86,207 @@ class AttentionOperation final : public Operation {
   struct Block {
     RowRun rows;
     int head;
-    int first_segment;
-    int segments;
-    int first_task;  // when each segment is a task
-    size_t first_partial;
+    int first_segment, end_segment;
   };
 
-  int first_visible(int position) const { return shape_.window != 0 ? std::max(position + 1 - shape_.window, 0) : 0; }
+  // Some of a block's segments, each of which is a task.
+  struct Piece {
+    const Block* block;
+    int first_segment, end_segment;
+    int first_task;
+    int first_partial;
+  };
 
-  uint16_t* page_of(const Context& context, const Span& span, int position, int head) const {
-    const size_t page = (shape_.window != 0 ? span.window_pages : span.pages)[position / kPageTokens];
-    return context.cache.at<uint16_t>(cache_) + (page * shape_.heads + head) * 2 * kPageTokens * size_;
+  int first_visible(int position) const {
+    return cache_.window != 0 ? std::max(position + op_.ahead + 1 - cache_.window, 0) : 0;
+  }
+  int queries_in(const Block& block) const { return block.rows.count * group_; }
+  int row_of(const Block& block, int query) const { return block.rows.first + query / group_; }
+  int head_of(const Block& block, int query) const { return block.head * group_ + query % group_; }
+
+  uint8_t* page_of(const Context& context, const Span& span, int position, int head) const {
+    const size_t page = (cache_.window != 0 ? span.window_pages : span.pages)[position / kPageTokens];
+    return context.cache.at(pages_) + (page * cache_.heads + head) * head_bytes_;
   }
 
-  void append(const Context& context, std::span<const TokenRow> rows) const {
-    const Kernels& kernels = context.kernels;
-    const auto count = static_cast<int>(rows.size());
-    const int pieces = ceil_div(count, kPageTokens);
-    context.pool.run(shape_.heads * pieces, [&](int task, int thread) {
-      const int head = task / pieces;
-      const int first = task % pieces * kPageTokens;
-      auto* key = context.own<float>(thread, queries_);
-      float* value = key + size_;
-      for (int row = first; row < std::min(count, first + kPageTokens); ++row) {
-        for (const Value next : {op_.k, op_.v})
-          prefetch(context.values.row(next, std::min(row + 2, count - 1)) + head * size_, size_);
-        kernels.normalise(op_.k_norm, context.values.row(op_.k, row) + head * size_, size_, key);
-        kernels.normalise(op_.v_norm, context.values.row(op_.v, row) + head * size_, size_, value);
-        turns_.rotate(context, row, key);
-        const int position = rows[row].position;
-        kernels.attention->append(key, value, size_, position % kPageTokens,
-                                  page_of(context, *rows[row].span, position, head));
+  // A task has a page to itself, because positions share bytes.
+  void append_all(const Context& context) const {
+    const auto rows = context.values.rows(op_.k);
+    std::vector<RowRun> runs;
+    for (int row = 0; row < std::ssize(rows); ++row) {
+      if (row == 0 || rows[row].span != rows[row - 1].span || rows[row].position % kPageTokens == 0)
+        runs.push_back({row});
+      ++runs.back().count;
+    }
+    const auto count = static_cast<int>(runs.size());
+    context.pool.run(cache_.heads * count,
+                     [&](int task, int thread) { append(context, runs[task % count], task / count, thread); });
+  }
+
+  void append(const Context& context, RowRun run, int head, int thread) const {
+    auto* key = context.own<float>(thread, queries_);
+    float* value = key + size_;
+    const float* centre = of_head(cache_.centre, head, size_);
+    for (int row = run.first, end = row + run.count; row < end; ++row) {
+      const TokenRow& token = context.values.rows(op_.k)[row];
+      uint8_t* page = page_of(context, *token.span, token.position, head);
+      if (centre != nullptr && token.position % kPageTokens == 0) {
+        std::copy_n(centre, size_, key);
+        std::copy_n(centre, size_, value);
+        turns_.rotate_to(context, centre_position(token.position), key);
+        coder_->store_centre(head, key, page);
       }
-    });
-  }
-
-  // Few rows over many keys: threads take segments, and the same merges follow.
-  void attend_by_segment(const Context& context, const std::vector<Block>& blocks, int tasks) const {
-    const auto partials_of = [&](const Block& block, int segment) {
-      const size_t index = block.first_partial + static_cast<size_t>(segment) * block.rows.count * group_;
-      return context.scratch.at<float>(split_partials_) + index * stride_;
-    };
-    context.pool.run(tasks, [&](int task, int thread) {
-      const Block& block = *std::prev(std::ranges::upper_bound(blocks, task, {}, &Block::first_task));
-      prepare_queries(context, block, thread);
-      attend(context, block, task - block.first_task, thread, partials_of(block, task - block.first_task));
-    });
-    context.pool.run(static_cast<int>(blocks.size()), [&](int task, int thread) {
-      finish(context, blocks[task], thread, [&](int segment) { return partials_of(blocks[task], segment); });
-    });
-  }
-
-  // Calls body(query, row, head) for each query of the block.
-  template <class Body>
-  void for_each_query(const Block& block, const Body& body) const {
-    for (int row = 0, query = 0; row < block.rows.count; ++row) {
-      for (int i = 0; i < group_; ++i) body(query++, block.rows.first + row, block.head * group_ + i);
+      for (const Value next : {op_.k, op_.v})
+        prefetch(context.values.row(next, std::min(row + 2, end - 1)) + head * size_, size_);
+      context.kernels.normalise(op_.k_norm, context.values.row(op_.k, row) + head * size_, size_, key);
+      context.kernels.normalise(op_.v_norm, context.values.row(op_.v, row) + head * size_, size_, value);
+      turns_.rotate(context, row, key);
+      coder_->store(head, token.position, key, page);
     }
   }
 
-  const float* query_of(const Context& context, int row, int head) const {
-    return context.values.row(op_.q, row) + head * size_ * (op_.gated ? 2 : 1);
-  }
-
-  void prepare_queries(const Context& context, const Block& block, int thread) const {
-    for_each_query(block, [&](int /*query*/, int row, int head) { prefetch(query_of(context, row, head), size_); });
-    for_each_query(block, [&](int query, int row, int head) {
-      float* out = context.own<float>(thread, queries_) + query * size_;
-      context.kernels.normalise(op_.q_norm, query_of(context, row, head), size_, out);
-      turns_.rotate(context, row, out);
-      float scale = op_.scale;
-      if (op_.temperature != 0) {
-        const int spans = context.values.rows(op_.q)[row].position / op_.temperature_span;
-        scale *= 1 + op_.temperature * std::log1p(static_cast<float>(spans));
-      }
-      context.kernels.scale(out, scale, size_, out);
-    });
-  }
-
-  const float* attend(const Context& context, const Block& block, int segment, int thread, float* partials) const {
-    const auto rows = context.values.rows(op_.q);
-    const int start = (block.first_segment + segment) * kSegmentKeys;
-    auto* visible = context.own<KeyRange>(thread, visible_);
-    for_each_query(block, [&](int query, int row, int /*head*/) {
-      visible[query] = {std::clamp(first_visible(rows[row].position) - start, 0, kSegmentKeys),
-                        std::clamp(rows[row].position + 1 - start, 0, kSegmentKeys)};
-    });
-    const int queries = block.rows.count * group_;
-    Segment job{{}, size_, queries, context.own<float>(thread, queries_), visible, partials};
-    for (int page = visible[0].first / kPageTokens; page * kPageTokens < visible[queries - 1].end; ++page) {
-      job.pages[page] = page_of(context, *rows[block.rows.first].span, start + page * kPageTokens, block.head);
-    }
-    context.kernels.attention->attend(job);
-    return partials;
-  }
-
-  // Merges the segments from left to right, and writes the output.
-  template <class Partials>
-  void finish(const Context& context, const Block& block, int thread, const Partials& partials_of) const {
+  void attend_alone(const Context& context, const Block& block, int thread) const {
     auto* totals = context.own<float>(thread, totals_);
-    for_each_query(block, [&](int query, int /*row*/, int head) {
-      float* total = totals + query * stride_;
-      std::fill_n(total, size_, 0.0F);
-      total[size_] = op_.sinks.empty() ? std::numeric_limits<float>::lowest() : op_.sinks[head];
-      total[size_ + 1] = op_.sinks.empty() ? 0 : 1;
-    });
-    for (int segment = 0; segment < block.segments; ++segment) {
-      const float* partials = partials_of(segment);
-      for (int query = 0; query < block.rows.count * group_; ++query) {
+    auto* partials = context.own<float>(thread, partials_);
+    const int queries = queries_in(block);
+    prepare_queries(context, block, thread);
+    for (int query = 0; query < queries; ++query) start_total(head_of(block, query), totals + query * stride_);
+    for (int segment = block.first_segment; segment < block.end_segment; ++segment) {
+      attend(context, block, segment, thread, partials);
+      for (int query = 0; query < queries; ++query) {
         context.kernels.attention->merge(partials + query * stride_, size_, totals + query * stride_);
       }
     }
-    for_each_query(block, [&](int query, int row, int head) {
-      const float* total = totals + query * stride_;
-      float* out = context.values.row(op_.out, row) + head * size_;
-      context.kernels.scale(total, 1 / total[size_ + 1], size_, out);
-      if (op_.gated) context.kernels.gate(out, query_of(context, row, head) + size_, size_, out);
+    for (int query = 0; query < queries; ++query) write_output(context, block, query, totals + query * stride_);
+  }
+
+  // Few rows over many keys: threads take segments, as many at a time as there is room for, and the same merges follow.
+  void share_segments(const Context& context, const std::vector<Block>& blocks) const {
+    std::vector<Piece> pieces;
+    int tasks = 0, partials = 0;
+    for (const Block& block : blocks) {
+      for (int segment = block.first_segment; segment < block.end_segment;) {
+        const int room = (kSplitPartials * op_.heads - partials) / queries_in(block);
+        const int count = std::min(block.end_segment - segment, room);
+        if (count == 0) {
+          run_pieces(context, std::exchange(pieces, {}), std::exchange(tasks, 0));
+          partials = 0;
+          continue;
+        }
+        pieces.push_back({&block, segment, segment + count, tasks, partials});
+        segment += count;
+        tasks += count;
+        partials += count * queries_in(block);
+      }
+    }
+    run_pieces(context, pieces, tasks);
+  }
+
+  void run_pieces(const Context& context, const std::vector<Piece>& pieces, int tasks) const {
+    const auto partials_of = [&](const Piece& piece, int segment) {
+      const size_t index = piece.first_partial + (segment - piece.first_segment) * queries_in(*piece.block);
+      return context.scratch.at<float>(split_partials_) + index * stride_;
+    };
+    std::vector<const Block*> prepared(context.pool.size());
+    context.pool.run(tasks, [&](int task, int thread) {
+      const Piece& piece = *std::prev(std::ranges::upper_bound(pieces, task, {}, &Piece::first_task));
+      if (prepared[thread] != piece.block) prepare_queries(context, *(prepared[thread] = piece.block), thread);
+      const int segment = piece.first_segment + task - piece.first_task;
+      attend(context, *piece.block, segment, thread, partials_of(piece, segment));
+    });
+    const int slices = ceil_div(context.pool.size(), static_cast<int>(pieces.size()));
+    context.pool.run(slices * static_cast<int>(pieces.size()), [&](int task, int /*thread*/) {
+      const Piece& piece = pieces[task / slices];
+      const Block& block = *piece.block;
+      for (int query = task % slices; query < queries_in(block); query += slices) {
+        const int head = head_of(block, query);
+        float* total = context.scratch.at<float>(split_totals_) + (row_of(block, query) * op_.heads + head) * stride_;
+        if (piece.first_segment == block.first_segment) start_total(head, total);
+        for (int segment = piece.first_segment; segment < piece.end_segment; ++segment) {
+          context.kernels.attention->merge(partials_of(piece, segment) + query * stride_, size_, total);
+        }
+        if (piece.end_segment == block.end_segment) write_output(context, block, query, total);
+      }
     });
   }
 
+  const float* given_query(const Context& context, const Block& block, int query) const {
+    return context.values.row(op_.q, row_of(block, query)) + head_of(block, query) * size_ * (op_.gated ? 2 : 1);
+  }
+
+  Queries own_queries(const Context& context, const Block& block, int thread) const {
+    return {queries_in(block), context.own<float>(thread, queries_), context.own<int16_t>(thread, shorts_),
+            context.own<float>(thread, steps_)};
+  }
+
+  void prepare_queries(const Context& context, const Block& block, int thread) const {
+    const Queries queries = own_queries(context, block, thread);
+    for (int query = 0; query < queries.count; ++query) {
+      prefetch(given_query(context, block, std::min(query + 4, queries.count - 1)), size_);
+      const int row = row_of(block, query);
+      float* out = queries.floats + query * size_;
+      context.kernels.normalise(op_.q_norm, given_query(context, block, query), size_, out);
+      turns_.rotate(context, row, out);
+      float scale = op_.scale;
+      if (op_.temperature != 0) {
+        const int spans = (context.values.rows(op_.q)[row].position + op_.ahead) / op_.temperature_span;
+        scale *= 1 + op_.temperature * std::log1p(static_cast<float>(spans));
+      }
+      context.kernels.scale(out, scale, size_, out);
+      coder_->mix_query(block.head, queries, query);
+    }
+  }
+
+  void attend(const Context& context, const Block& block, int segment, int thread, float* partials) const {
+    const auto rows = context.values.rows(op_.q).subspan(block.rows.first, block.rows.count);
+    const int start = segment * kSegmentKeys;
+    auto* visible = context.own<KeyRange>(thread, visible_);
+    for (int row = 0; row < block.rows.count; ++row) {
+      const int position = rows[row].position;
+      const KeyRange range{std::clamp(first_visible(position) - start, 0, kSegmentKeys),
+                           std::clamp(position + 1 - start, 0, kSegmentKeys)};
+      std::fill_n(visible + row * group_, group_, range);
+    }
+    Segment job{.layout = &coder_->layout(),
+                .first_centre = segment == 0 ? coder_->first_centre(block.head) : nullptr,
+                .queries = own_queries(context, block, thread),
+                .visible = visible,
+                .partials = partials,
+                .scores = context.own<float>(thread, scores_),
+                .unpacked = context.own<int8_t>(thread, unpacked_)};
+    const int last_page = std::min((rows.back().position - start) / kPageTokens, kSegmentPages);
+    for (int page = visible[0].first / kPageTokens; page <= last_page; ++page) {
+      job.pages[page] = page_of(context, *rows[0].span, start + page * kPageTokens, block.head);
+    }
+    context.kernels.attention->attend(job);
+  }
+
+  void start_total(int head, float* total) const {
+    std::fill_n(total, size_, 0.0F);
+    total[size_] = op_.sinks.empty() ? std::numeric_limits<float>::lowest() : op_.sinks[head];
+    total[size_ + 1] = op_.sinks.empty() ? 0 : 1;
+  }
+
+  void write_output(const Context& context, const Block& block, int query, const float* total) const {
+    float* out = context.values.row(op_.out, row_of(block, query)) + head_of(block, query) * size_;
+    context.kernels.scale(total, 1 / total[size_ + 1], size_, out);
+    coder_->unmix_output(out);
+    if (op_.gated) context.kernels.gate(out, given_query(context, block, query) + size_, size_, out);
+  }
+
   const Attention& op_;
-  KvCache shape_;
+  const KvCache& cache_;
+  size_t head_bytes_;                  // in a page
+  std::unique_ptr<CacheCoder> coder_;  // made at the first run, which spares planning its tables
   int size_;
   int group_;  // query heads for each key head
   int task_rows_;
   int stride_;  // between partials
   Turns turns_;
-  size_t cache_ = 0;
-  size_t most_split_partials_ = 0;
-  size_t split_partials_ = 0;
-  size_t queries_ = 0, partials_ = 0, totals_ = 0, visible_ = 0;  // each thread's own
+  size_t pages_ = 0;
+  size_t split_partials_ = 0, split_totals_ = 0;
+  // Each thread's own.
+  size_t queries_ = 0, shorts_ = 0, steps_ = 0, visible_ = 0, scores_ = 0, unpacked_ = 0, partials_ = 0, totals_ = 0;
 };
 
 }  // namespace

@@ -5,14 +5,6 @@
 namespace hearth::cuda {
 namespace {
 
-struct PageRange {
-  int first, last;
-};
-
-HEARTH_DEVICE PageRange visible_pages(const AttentionArgs& args, int position) {
-  return {first_visible(args, position) / kPageTokens, position / kPageTokens};
-}
-
 // Warp w holds columns 8w to 8w + 7 of each block: eight keys, or eight dimensions of the values.
 template <int Size>
 struct PageSlice {
@@ -50,7 +42,7 @@ struct PageSlice {
 
 // Grid: (splits, KV heads times runs of kAttendQueries, rows). Pages are dealt out from the newest. The first block
 // appends to that one, so in later rounds it comes last.
-template <int Size>
+template <int Size, int Ahead = 0>
 struct Attend {
   static constexpr int kStride = Size + 32;  // between rows of halves in shared memory: the queries, key and value
   static constexpr int kPageBytes = 4 * kPageTokens * Size;
@@ -77,8 +69,8 @@ struct Attend {
     keys.load(page_of<Size>(args, first_id, kv_head));
     values.load(page_of<Size>(args, first_id, kv_head) + kPageTokens * Size);
     ask_for(next_page, next_id);
-    tabulate_rotation<Size>(args, row.position);
-    const float scale = score_scale(args, row.position);
+    tabulate_rotation<Size>(args, row.position + Ahead);
+    const float scale = score_scale(args, row.position + Ahead);
     const bool appends = args.appends && block_x() == 0;
     sync_block();
     await_inputs_and_release(args.trace);
@@ -90,7 +82,7 @@ struct Attend {
       const auto kind = static_cast<HeadKind>(greater(0, i - queries + 1));
       uint16_t* to = halves + (kind == kQuery ? i : kAttendQueries - 1 + kind) * kStride;
       prepare_head<Size>(args, kind, block_z(), kind == kQuery ? first_head + i : kv_head,
-                         [&](int at, uint16_t half) { to[at] = half; });
+                         [&](int at, float number) { to[at] = to_half(number); });
     }
     sync_block();
     stamp(args.trace, &Trace::prepared);
@@ -224,7 +216,8 @@ struct Append {
     for (int i = warp_index(); i < cached + (args.queries != nullptr ? args.heads : 0); i += 8) {
       const auto kind = static_cast<HeadKind>(i < cached ? 1 + i % 2 : 0);
       const int head = i < cached ? i / 2 : i - cached;
-      prepare_head<Size>(args, kind, block_x(), head, [&](int at, uint16_t half) {
+      prepare_head<Size>(args, kind, block_x(), head, [&](int at, float number) {
+        const uint16_t half = to_half(number);
         if (kind == kQuery) {
           args.queries[(static_cast<int64_t>(block_x()) * args.heads + head) * Size + at] = half;
         } else {
@@ -248,6 +241,8 @@ void add_attend_kernels(KernelTable& table) {
   add_size<128>(table);
   add_size<256>(table);
   add_size<512>(table);
+  table[{"attend ahead", 256}] = kernel_of<Attend<256, 1>, AttentionArgs, kAttentionThreads, 2>();
+  table[{"attend ahead", 512}] = kernel_of<Attend<512, 1>, AttentionArgs, kAttentionThreads>();
   table[{"merge", 0}] = kernel_of<Merge, AttentionArgs, 256>();
 }
 

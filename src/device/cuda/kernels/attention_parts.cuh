@@ -26,6 +26,14 @@ HEARTH_DEVICE int first_visible(const AttentionArgs& args, int position) {
   return args.window > 0 ? greater(0, position - args.window + 1) : 0;
 }
 
+struct PageRange {
+  int first, last;
+};
+
+HEARTH_DEVICE PageRange visible_pages(const AttentionArgs& args, int position) {
+  return {first_visible(args, position) / kPageTokens, position / kPageTokens};
+}
+
 HEARTH_DEVICE int page_id(const AttentionArgs& args, const RowInfo& row, int page) {
   return args.table[(args.window > 0 ? row.window_pages : row.pages) + page];
 }
@@ -51,6 +59,15 @@ HEARTH_DEVICE int rope_partner(const AttentionArgs& args, int i) {
   return args.adjacent ? i ^ 1 : i < args.pairs ? i + args.pairs : i - args.pairs;
 }
 
+// At that position, x[i] becomes x[i] * cosine + x[partner] * sine.
+HEARTH_DEVICE void turn_to(const AttentionArgs& args, int position, int i, int partner, float& sine, float& cosine) {
+  const float angle = static_cast<float>(position) * args.frequencies[args.adjacent ? i / 2 : lesser(i, partner)];
+  const float turns = rintf(angle * 0.159154943F);
+  fast_sin_cos(fmaf(turns, 1.74845553e-7F, fmaf(turns, -6.28318548F, angle)), sine, cosine);  // 2 pi in two parts
+  sine *= i < partner ? -args.magnitude : args.magnitude;
+  cosine *= args.magnitude;
+}
+
 enum HeadKind : uint8_t { kQuery, kKey, kValue };
 
 // Norm weight and rotation at one position, as x[i] * own[i] + x[partner] * other[i], at the start of shared memory:
@@ -65,13 +82,7 @@ HEARTH_DEVICE void tabulate_rotation(const AttentionArgs& args, int position) {
     const float k[2] = {weight(args.k_norm, i), weight(args.k_norm, partner)};
     table[4 * Size + i] = weight(args.v_norm, i);
     float sine = 0, cosine = 1;
-    if (partner != i) {
-      const float angle = static_cast<float>(position) * args.frequencies[args.adjacent ? i / 2 : lesser(i, partner)];
-      const float turns = rintf(angle * 0.159154943F);
-      fast_sin_cos(fmaf(turns, 1.74845553e-7F, fmaf(turns, -6.28318548F, angle)), sine, cosine);  // 2 pi in two parts
-      sine *= i < partner ? -args.magnitude : args.magnitude;
-      cosine *= args.magnitude;
-    }
+    if (partner != i) turn_to(args, position, i, partner, sine, cosine);
     table[i] = q[0] * cosine;
     table[Size + i] = q[1] * sine;
     table[2 * Size + i] = k[0] * cosine;
@@ -79,7 +90,7 @@ HEARTH_DEVICE void tabulate_rotation(const AttentionArgs& args, int position) {
   }
 }
 
-// A warp normalises and rotates one head, and calls emit(dimension, half) for all Size dimensions.
+// A warp normalises and rotates one head, and calls emit(dimension, number) for all Size dimensions.
 template <int Size, class Emit>
 HEARTH_DEVICE void prepare_head(const AttentionArgs& args, HeadKind kind, int row, int head, Emit emit) {
   const NormArgs& norm = kind == kQuery ? args.q_norm : kind == kKey ? args.k_norm : args.v_norm;
@@ -100,7 +111,7 @@ HEARTH_DEVICE void prepare_head(const AttentionArgs& args, HeadKind kind, int ro
   }
   const float factor = norm.on ? rms_factor(warp_sum(squares), args.head_size, norm.epsilon) : 1.0F;
 #pragma unroll
-  for (int j = 0; j < Size / 32; ++j) emit(32 * j + lane_index(), to_half(rotated[j] * factor));
+  for (int j = 0; j < Size / 32; ++j) emit(32 * j + lane_index(), rotated[j] * factor);
 }
 
 template <int Size>
