@@ -6,7 +6,7 @@ bundle=$build/gpu-check
 rm -rf "$bundle"
 mkdir -p "$bundle/bin" "$bundle/lib"
 cp "$(dirname "$0")/check.sh" "$bundle/"
-for program in hearth gpu_profile cuda_test cuda_test_{75,86,90}; do
+for program in hearth gpu_profile hearth_drafting cuda_test cuda_test_{75,86,90}; do
   strip -o "$bundle/bin/$program" "$build/bin/$program"
 done
 ldd "$build"/bin/{hearth,cuda_test,gpu_profile} | awk '$3 ~ /\/\.env\// {print $1, $3}' | sort -u -k1,1 |

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Checks and times Hearth on the first GPU, with random weights made in memory. Needs only the driver.
 #
-#     check.sh [tests] [serve] [prompts] [offload] [formats] [kernels] [sanitizer]
+#     check.sh [tests] [serve] [prompts] [offload] [formats] [drafting] [kernels] [sanitizer]
 #
 # With no argument it does all but the last, which needs compute-sanitizer.
 set -uo pipefail
@@ -42,7 +42,7 @@ sanitizer() {
   run_tool memcheck "$most" & jobs+=($!)
   run_tool synccheck "$most" & jobs+=($!)
   for filter in 'Primitives.*' '*Multiplies*/Q6_K' '*Multiplies*/IQ2_S' '*Residual*' '*RouteTokens*' 'Mixers.*' \
-    '*Attention*/2x256' 'Picks.Feed*'; do
+    '*Attention*/2x256' 'Picks.Feed*' 'Drafting.AnMtpBlockDrafts'; do
     run_tool racecheck "$filter" & jobs+=($!)
   done
   for job in "${jobs[@]}"; do wait "$job" || status=1; done
@@ -56,7 +56,7 @@ serve() {
   for model in "${models[@]}"; do
     local started ready finished reply
     started=$(date +%s%N)
-    hearth serve -m "random:$model" --port "$port" -ngl all -fit off -c 32768 2>"$programs/log" &
+    hearth serve -m "random:$model" --port "$port" -ngl all -fit off -c 32768 --spec-type none 2>"$programs/log" &
     until request GET /health 2>/dev/null | grep -q '"ok"'; do
       kill -0 $! 2>/dev/null || { cat "$programs/log"; return 1; }
       sleep 0.05
@@ -87,9 +87,14 @@ formats() {
   done
 }
 
+drafting() {
+  hearth_drafting context=2048 rounds=25 random:Qwen3.6-27B-MTP random:Qwen3.6-35B-A3B-MTP:UD-Q4_K_M \
+    random:gemma-4-31B,random:gemma-4-31B-assistant:Q8_0
+}
+
 kernels() { gpu_profile prompt=1 "${models[@]/#/random:}"; }
 
-[ $# -gt 0 ] || set -- tests serve prompts offload formats kernels
+[ $# -gt 0 ] || set -- tests serve prompts offload formats drafting kernels
 hearth --list-devices
 status=0
 for part in "$@"; do

@@ -8,7 +8,7 @@ namespace hearth {
 
 // The devices that a model may use, and the memory that is free on each.
 struct Hardware {
-  PerSide<std::unique_ptr<Device>> devices;  // the GPU may be null
+  PerSide<std::shared_ptr<Device>> devices;  // the GPU may be null
   PerSide<Budget> budgets;
 };
 

@@ -4,6 +4,7 @@
 #include "format/gguf.h"
 #include "model/cache_setup.h"
 #include "model/checkpoint/checkpoint.h"
+#include "model/drafters/choice.h"
 #include "model/ollama_dialect.h"
 #include "model/random/random_model.h"
 #include "model/room.h"
@@ -25,6 +26,8 @@ ModelFile open_model(const std::string& source, ReadMode mode) {
 Model build_model(const ModelFile& file, const LoadSettings& settings) {
   Model model = build_model(with_rope_settings(file, settings.rope));
   choose_cache_types(model, settings.cache);
+  if (settings.embeddings) return without_head(std::move(model));
+  if (settings.drafter.use == DrafterSettings::Use::always) return add_drafter(std::move(model), file, settings);
   return model;
 }
 
@@ -32,11 +35,13 @@ std::unique_ptr<Runner> load_runner(const ModelFile& file, const LoadSettings& s
   Model model = build_model(file, settings);
   Neighbours* neighbours = settings.neighbours;
   Hardware hardware = neighbours ? find_hardware_among(*neighbours, model, settings) : find_hardware(settings);
-  const Plan plan = make_plan(model, settings, hardware.budgets);
+  const Plan plan = plan_with_free_drafter(model, file, settings, hardware.budgets);
   if (neighbours) {
     neighbours->announce({plan.footprints[kGpu].total(), plan.footprints[kHost].total()}, plan.capacity.context);
   }
-  for (const std::string& line : describe(plan, model.facts, hardware.budgets)) {
+  std::vector<std::string> lines = describe(plan, model.facts, hardware.budgets);
+  if (settings.guesses > 0 && !settings.embeddings) lines.push_back(describe_drafting(model, plan, settings));
+  for (const std::string& line : lines) {
     if (settings.report) {
       settings.report(line);
     } else {

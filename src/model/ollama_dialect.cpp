@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "model/checkpoint/rearrange.h"
+#include "base/error.h"
+#include "model/drafters/mtp_layout.h"
 
 namespace hearth {
 namespace {
@@ -88,6 +90,7 @@ void translate_qwen35(ModelFile& file, const std::string& architecture) {
     metadata.set_integers(sections_key, {sections[0], sections[1], sections[2], 0});
   }
   rename_ending(file, ".ssm_dt", ".ssm_dt.bias");
+  move_mtp_block_to_layer(file);
 }
 
 void translate_lfm2(ModelFile& file) {
@@ -113,11 +116,6 @@ void translate_llama3(Metadata& metadata) {
 }  // namespace
 
 void translate_ollama_dialect(ModelFile& file) {
-  // Vision, audio, their projector, and a block for drafting in a layout of Ollama's own.
-  std::erase_if(file.tensors, [](const auto& entry) {
-    const std::string& name = entry.first;
-    return name.starts_with("v.") || name.starts_with("a.") || name.starts_with("mm.") || name.starts_with("mtp.");
-  });
   const std::string architecture(file.metadata.text("general.architecture", ""));
   if (architecture == "gptoss") translate_gpt_oss(file);
   if (architecture == "gemma4") translate_gemma4(file);
@@ -125,6 +123,11 @@ void translate_ollama_dialect(ModelFile& file) {
   if (architecture == "lfm2") translate_lfm2(file);
   if (architecture == "mistral3") translate_mistral3(file.metadata);
   if (architecture == "llama") translate_llama3(file.metadata);
+  // Vision, audio, their projector, and what is left of a block for drafting.
+  std::erase_if(file.tensors, [](const auto& entry) {
+    const std::string& name = entry.first;
+    return name.starts_with("v.") || name.starts_with("a.") || name.starts_with("mm.") || name.starts_with("mtp.");
+  });
 }
 
 }  // namespace hearth

@@ -9,7 +9,8 @@ namespace {
 
 Side side_by_layer(const Op& op, int layer, const ModelFacts& facts, const Placement& placement) {
   if (std::holds_alternative<Embed>(op)) return placement.gpu_embeddings ? kGpu : kHost;
-  if (std::holds_alternative<Experts>(op) && layer < placement.cpu_moe_layers) return kHost;
+  if (std::holds_alternative<Experts>(op) && std::min(layer, facts.layers - 1) < placement.cpu_moe_layers)
+    return kHost;  // a drafter's go with the last layer's
   return facts.layers - std::max(layer, 0) < placement.gpu_layers ? kGpu : kHost;
 }
 
@@ -21,7 +22,7 @@ class Splitter {
  public:
   Splitter(const Program& whole, size_t stream_bytes)
       : stream_bytes_(stream_bytes), writers_(whole.values.size()), exchanged_(whole.values.size()) {
-    for (Program& program : split_.programs) program = {whole.values, whole.caches, {}};
+    for (Program& program : split_.programs) program = {whole.values, whole.caches, {}, whole.drafts_stand_still};
   }
 
   // With `least_tokens`, the leg is on the host and gets a twin.
@@ -35,6 +36,8 @@ class Splitter {
     add_stage(kHost);
     twin_of(split_.legs.back()).stream_bytes = stream_bytes_;
   }
+
+  void mark_as_drafting() { stage_of(split_.legs.back()).drafts = split_.legs.back().drafts = true; }
 
   void add(const Op& op) {
     const Leg& leg = split_.legs.back();
@@ -113,9 +116,11 @@ SplitProgram split_program(const Model& model, const Placement& placement) {
     cuts[run.first_op] = run.least_tokens;
     cuts[run.end_op] = 0;
   }
+  if (model.first_draft_op) cuts[*model.first_draft_op] = 0;
   Splitter splitter(model.program, placement.streaming.buffer_bytes);
   for (size_t i = 0; i < ops.size(); ++i) {
     if (i == 0 || sides[i] != sides[i - 1] || cuts[i]) splitter.start_leg(sides[i], cuts[i].value_or(0));
+    if (i >= model.first_draft_op.value_or(ops.size())) splitter.mark_as_drafting();
     splitter.add(ops[i]);
   }
   return splitter.finish();

@@ -46,6 +46,7 @@ struct Leg {
   int stage = 0;
   std::optional<Twin> twin;
   std::vector<int> first_exchanged, last_exchanged;  // value ids
+  bool drafts = false;                               // is on the way of draft spans, and of no others
 };
 
 struct SplitProgram {

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/portable.h"
+#include "model/drafters/companion.h"
 
 namespace hearth {
 namespace {
@@ -19,6 +20,8 @@ constexpr int kMostPositions = 1 << 26;  // keeps sums of them within an int
 constexpr int kMostSequences = 4096;
 constexpr int kUsefulSequences = 4;  // are worth some context
 constexpr int kHostSnapshots = 3;    // after the system prompt, the last message and the answer
+constexpr int kMostGpuGuesses = 15;  // a pass has 16 tokens, and a longer span would cost several
+constexpr int kUsefulGuesses = 3;
 constexpr size_t kMostSpilled = size_t{8} << 30;
 
 size_t mib(size_t bytes) { return ceil_div(bytes, size_t{1} << 20); }
@@ -50,6 +53,7 @@ struct Choice {
   int context = 0;
   int step = 0;
   int extra_sequences = 0;  // beyond those that the user asked for
+  int extra_guesses = 0;    // likewise
 };
 
 class Planner {
@@ -67,12 +71,11 @@ class Planner {
   }
 
   // Starts from the least that the user accepts, and then spends what is left in the order of what helps most.
-  Plan plan() {
+  Choice choose() {
     Choice choice{{}, smallest_context(settings_.fit_context), settings_.step_tokens.value_or(kSmallestStep)};
     choice.placement = place(choice);
-    const int last_resort = std::min({settings_.fit_context, kLastResortContext, wanted_context_});
-    host_weights_ = measure({choice.placement, last_resort, std::max(choice.step, kHostStep)}, kHost).weights;
-    if (!fits(choice, 0)) choice.context = smallest_context(last_resort);
+    note_host_weights(choice.placement);
+    if (!fits(choice, 0)) choice.context = smallest_context(last_resort());
     if (!has_room(kGpu, choice, 0) || !has_room(kHost, choice, 0)) refuse(choice);
     if (!fits(choice, 0)) host_weights_ = 0;  // the user's context has already taken their room
 
@@ -92,6 +95,22 @@ class Planner {
     if (settings_.stream && choice.placement.gpu_layers > 0) {
       choice = with_streaming(choice, has_room(kGpu, choice, margin) ? margin : margin / 4);
     }
+    return choice;
+  }
+
+  // Whether a choice that was made without this model's drafter has room for it.
+  bool can_draft(Choice choice) {
+    note_host_weights(choice.placement);
+    choice.extra_guesses = kUsefulGuesses;
+    return fits(choice, settings_.fit_margin / 2);
+  }
+
+  // Guesses come last, and may have half of the margin, as a fitted context leaves nothing else.
+  Plan plan(Choice choice) {
+    choice.extra_guesses = largest(1, settings_.guesses, [&](int extra) {
+      choice.extra_guesses = extra;
+      return fits(choice, settings_.fit_margin / 2);
+    });
     Plan plan{choice.placement,
               capacity(choice),
               {measure(choice, kHost), measure(choice, kGpu)},
@@ -101,6 +120,13 @@ class Planner {
   }
 
  private:
+  int last_resort() const { return std::min({settings_.fit_context, kLastResortContext, wanted_context_}); }
+
+  void note_host_weights(const Placement& placement) {
+    const int step = std::max(settings_.step_tokens.value_or(kSmallestStep), kHostStep);
+    host_weights_ = measure({placement, last_resort(), step}, kHost).weights;
+  }
+
   int smallest_context(int floor) const {
     return settings_.fit && !settings_.context ? std::clamp(floor, 1, wanted_context_) : wanted_context_;
   }
@@ -120,7 +146,10 @@ class Planner {
         on_gpu ? settings_.sequences : std::max(settings_.sequences, std::min(sequences, kUsefulSequences));
     const int window_pages =
         pages_of(window + step) + (windows - 1) * pages_of(window + kPageTokens) + pages_of(window);
-    const int outputs = settings_.embeddings ? step : std::max(settings_.step_outputs, sequences + settings_.guesses);
+    const int guesses = settings_.embeddings ? 0
+                                             : std::min({settings_.least_guesses + choice.extra_guesses,
+                                                         settings_.guesses, on_gpu ? kMostGpuGuesses : step - 1});
+    const int outputs = settings_.embeddings ? step : std::max(settings_.step_outputs, sequences + guesses);
     return {.step_tokens = step,
             .step_outputs = std::min(outputs, step),
             .sequences = sequences + (on_gpu || settings_.cache_ram == 0 ? 1 : kHostSnapshots),
@@ -128,16 +157,23 @@ class Planner {
             .pages = pages,
             .window_pages = window == 0 ? 0 : std::min(window_pages, pages + sequences),
             .running = sequences,
-            .guesses = settings_.guesses};
+            .guesses = guesses};
   }
 
   Footprint measure(const Choice& choice, Side side) {
     if (split_placement_ != choice.placement) {
       split_ = split_program(model_, choice.placement);
+      if (model_.companion)
+        companion_ = split_program(*model_.companion, companion_placement(model_, choice.placement));
       split_placement_ = choice.placement;
     }
-    const Program& program = split_.programs[side];
-    return program.stages.empty() ? Footprint{} : budgets_[side].device->measure(program, capacity(choice));
+    const auto measure_on = [&](const Program& program, const Capacity& room) {
+      return program.stages.empty() ? Footprint{} : budgets_[side].device->measure(program, room);
+    };
+    const Footprint own = measure_on(split_.programs[side], capacity(choice));
+    if (!model_.companion) return own;
+    const Footprint more = measure_on(companion_.programs[side], companion_capacity(model_, capacity(choice)));
+    return {own.weights + more.weights, own.cache + more.cache, own.scratch + more.scratch};
   }
 
   size_t total_bytes(const Choice& choice) { return measure(choice, kHost).total() + measure(choice, kGpu).total(); }
@@ -251,7 +287,7 @@ class Planner {
   const int layers_;
   const int wanted_context_;
   size_t host_weights_ = 0;  // bytes that the CPU keeps in RAM beside a short context
-  SplitProgram split_;
+  SplitProgram split_, companion_;
   std::optional<Placement> split_placement_;
 };
 
@@ -279,7 +315,15 @@ std::string streaming_of(const Plan& plan, const std::string& gpu) {
 }  // namespace
 
 Plan make_plan(const Model& model, const LoadSettings& settings, const PerSide<Budget>& budgets) {
-  return Planner(model, settings, budgets).plan();
+  Planner planner(model, settings, budgets);
+  return planner.plan(planner.choose());
+}
+
+std::optional<Plan> plan_free_drafter(const Model& model, const Model& drafted, const LoadSettings& settings,
+                                      const PerSide<Budget>& budgets) {
+  const Choice choice = Planner(model, settings, budgets).choose();
+  Planner planner(drafted, settings, budgets);
+  return planner.can_draft(choice) ? std::optional(planner.plan(choice)) : std::nullopt;
 }
 
 std::vector<std::string> describe(const Plan& plan, const ModelFacts& facts, const PerSide<Budget>& budgets) {

@@ -22,6 +22,10 @@ struct Plan {
 // Chooses what `settings` leaves open. If the rest does not fit, fails and names what would.
 Plan make_plan(const Model& model, const LoadSettings& settings, const PerSide<Budget>& budgets);
 
+// The plan of `model` with room added for the drafter of `drafted`, if that takes nothing away.
+std::optional<Plan> plan_free_drafter(const Model& model, const Model& drafted, const LoadSettings& settings,
+                                      const PerSide<Budget>& budgets);
+
 // A line for the context, one for each device in use, and others on streaming and on requests where those apply.
 std::vector<std::string> describe(const Plan& plan, const ModelFacts& facts, const PerSide<Budget>& budgets);
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <limits>
 #include <optional>
@@ -20,6 +21,19 @@ struct TensorRule {
   bool on_gpu = false;
 };
 
+struct DrafterSettings {
+  enum class Use : uint8_t {
+    none,
+    if_free,  // if it suits the model, and takes nothing from the plan that the model would have alone
+    always,
+  };
+
+  Use use = Use::none;
+  std::string source;           // as for open_model(); empty: the model's own file
+  int gpu_layers = kAllLayers;  // of a small model
+  int vocabulary = 65536;       // tokens in its trimmed head; 0: it has none
+};
+
 // What the user asked for. The plan chooses whatever is unset.
 struct LoadSettings {
   // Positions in one sequence. 0: the trained length. Unset: that length, or less if `fit` needs the room.
@@ -31,7 +45,8 @@ struct LoadSettings {
   int most_sequences = 1;          // the plan makes room for up to this many where that costs little
   // Bytes of RAM for prefixes that leave the cache. Unset: half of what the plan leaves, and at most 8 GiB.
   std::optional<size_t> cache_ram = 0;
-  int guesses = 0;          // the most drafted tokens that a span may hold
+  int guesses = 0;          // drafted tokens in a span, if there is memory left for them
+  int least_guesses = 0;    // that the plan must make room for
   bool embeddings = false;  // end before the head
   int threads = 0;          // 0: one for each physical core
 
@@ -50,6 +65,8 @@ struct LoadSettings {
   bool fit = true;
   size_t fit_margin = size_t{256} << 20;  // bytes left free on a device
   int fit_context = 32768;                // fitting moves layers to the CPU rather than go below this
+
+  DrafterSettings drafter;
 
   std::function<void(const std::string& line)> report;  // is told what the plan chose, in place of the log
   Neighbours* neighbours = nullptr;                     // behind a router

@@ -5,6 +5,10 @@
 #include <functional>
 #include <map>
 
+#include "base/error.h"
+#include "model/drafters/companion.h"
+#include "model/drafters/trimmed_head.h"
+
 namespace hearth {
 namespace {
 
@@ -12,11 +16,19 @@ bool takes_twin(const Leg& leg, const Span& span) {
   return leg.twin && span.role == Role::prompt && std::ssize(span.tokens) >= leg.twin->least_tokens;
 }
 
+// Then so has a drafter.
+bool has_one_leg(const std::vector<Leg>& legs) { return std::ranges::count(legs, false, &Leg::drafts) == 1; }
+
+bool drafts(const Step& step) { return !step.spans.empty() && step.spans[0].role == Role::draft; }
+
 class StagedRunner final : public Runner {
  public:
-  StagedRunner(SplitProgram split, const RunnerShape& shape, PerSide<std::unique_ptr<Device>> devices)
+  StagedRunner(SplitProgram split, const RunnerShape& shape, HeadChooser heads,
+               PerSide<std::shared_ptr<Device>> devices)
       : shape_(shape),
         legs_(std::move(split.legs)),
+        has_one_leg_(has_one_leg(legs_)),
+        heads_(std::move(heads)),
         values_(split.programs[kHost].values),
         devices_(std::move(devices)),
         exchange_(values_.size()),
@@ -30,7 +42,11 @@ class StagedRunner final : public Runner {
   const RunnerShape& shape() const override { return shape_; }
 
   void submit(Step step) override {
-    if (legs_.size() > 1) resolve_last_picks(step);
+    check_step(step, shape_.capacity);
+    if (drafts(step) && !shape_.has_drafter) fail("a step has draft spans, but the model has no drafter");
+    if (!has_one_leg_) resolve_last_picks(step);
+    heads_.watch(step);
+    if (drafts(step) || !shape_.has_drafter) step.whole_vocabulary |= heads_.wants_whole_vocabulary(step);
     if (std::ranges::any_of(step.spans, [&](const Span& span) { return streams(span); })) {
       run_apart(std::move(step));
     } else {
@@ -87,6 +103,7 @@ class StagedRunner final : public Runner {
   // A span that streams must be alone in its step.
   void start(Step step) {
     for (const Leg& leg : legs_) {
+      if (leg.drafts != drafts(step)) continue;
       for (const int id : leg.first_exchanged) {
         std::vector<std::vector<float>>& spares = spares_[values_[id].width];
         if (spares.empty()) continue;
@@ -107,7 +124,6 @@ class StagedRunner final : public Runner {
 
   // Streaming rounds differently, which must not reach the other sequences of the step.
   void run_apart(Step step) {
-    check_step(step, shape_.capacity);
     StepResult results(step.spans.size());
     const auto run_spans = [&](const std::vector<size_t>& indices) {
       Step part;
@@ -137,17 +153,15 @@ class StagedRunner final : public Runner {
   // The device that picks is not the one that embeds, so the token has to come through the host.
   void resolve_last_picks(Step& step) {
     while (!running_.empty()) finish_oldest();
-    for (Span& span : step.spans) {
-      const Token picked = last_picks_[span.sequence];
-      if (span.tokens.front() == kLastPick) span.tokens.front() = picked;
-      if (span.sampling) std::ranges::replace(span.sampling->recent, kLastPick, picked);
-    }
+    for (Span& span : step.spans) resolve_last_pick(span, last_picks_[span.sequence]);
   }
 
   RunnerShape shape_;
   std::vector<Leg> legs_;
+  bool has_one_leg_;
+  HeadChooser heads_;
   std::vector<ValueShape> values_;
-  PerSide<std::unique_ptr<Device>> devices_;  // outlive their executables
+  PerSide<std::shared_ptr<Device>> devices_;  // outlive their executables
   PerSide<std::unique_ptr<Executable>> executables_;
   Exchange exchange_;
   std::map<int, std::vector<std::vector<float>>> spares_;  // by width, so that all layers use the same few buffers
@@ -159,7 +173,7 @@ class StagedRunner final : public Runner {
 }  // namespace
 
 std::unique_ptr<Runner> make_staged_runner(const Model& model, const Placement& placement, const Capacity& capacity,
-                                           PerSide<std::unique_ptr<Device>> devices) {
+                                           PerSide<std::shared_ptr<Device>> devices) {
   const bool on_gpu = placement.gpu_layers > 0;
   SplitProgram split = split_program(model, placement);
   const RunnerShape shape{.vocabulary = model.facts.vocabulary,
@@ -167,9 +181,20 @@ std::unique_ptr<Runner> make_staged_runner(const Model& model, const Placement& 
                           .recurrent = model.facts.recurrent,
                           .prompt_alignment = on_gpu ? kPageTokens : 1,
                           .roles_agree = !on_gpu,
-                          .asynchronous = on_gpu && split.legs.size() == 1,
+                          .asynchronous = on_gpu && has_one_leg(split.legs),
+                          .has_drafter = model.first_draft_op.has_value(),
+                          .embedding = model.facts.embedding,
                           .capacity = capacity};
-  return std::make_unique<StagedRunner>(std::move(split), shape, std::move(devices));
+  auto runner =
+      std::make_unique<StagedRunner>(std::move(split), shape, HeadChooser(model.program, capacity.sequences), devices);
+  if (!model.companion) return runner;
+  return pair_runners(std::move(runner), make_staged_runner(*model.companion, companion_placement(model, placement),
+                                                            companion_capacity(model, capacity), std::move(devices)));
+}
+
+void resolve_last_pick(Span& span, Token picked) {
+  if (span.tokens.front() == kLastPick) span.tokens.front() = picked;
+  if (span.sampling) std::ranges::replace(span.sampling->recent, kLastPick, picked);
 }
 
 }  // namespace hearth

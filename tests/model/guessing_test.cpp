@@ -11,7 +11,7 @@ namespace {
 
 class Guessing : public testing::TestWithParam<std::string> {
  protected:
-  std::unique_ptr<Runner> runner(PerSide<std::unique_ptr<Device>> devices, const Placement& placement = {}) const {
+  std::unique_ptr<Runner> runner(PerSide<std::shared_ptr<Device>> devices, const Placement& placement = {}) const {
     return make_staged_runner(model_, placement, guessing_capacity(63), std::move(devices));
   }
 

@@ -18,7 +18,7 @@ class CudaDevice final : public Device {
   }
 
   std::unique_ptr<Executable> load(Program program, const Capacity& capacity) override {
-    cuda::self_check(program, gpu_);
+    cuda::self_check(program, gpu_, capacity.guesses > 0);
     return std::make_unique<cuda::CudaExecutable>(std::move(program), capacity, gpu_);
   }
 

@@ -4,12 +4,24 @@
 #include <cstring>
 
 #include "base/error.h"
-#include "device/cuda/planner.h"
+#include "device/cuda/mixer_planner.h"
 
 namespace hearth::cuda {
+namespace {
+
+bool has_logits(const Stage& stage) {
+  // From the end, where they are.
+  return std::any_of(stage.ops.rbegin(), stage.ops.rend(),
+                     [](const Op& op) { return std::holds_alternative<Logits>(op); });
+}
+
+}  // namespace
 
 CudaExecutable::CudaExecutable(Program program, const Capacity& capacity, const GpuInfo& info, const Tuning& tuning)
-    : program_(std::move(program)), gpu_(open_gpu(info, tuning.overlap)), workspace_(program_, capacity, info, tuning) {
+    : program_(std::move(program)),
+      gpu_(open_gpu(info, tuning.overlap)),
+      workspace_(program_, capacity, info, tuning),
+      rollback_(program_, capacity.sequences) {
   workspace_.allocate(*gpu_);
 }
 
@@ -18,18 +30,19 @@ void CudaExecutable::run(int stage, const Step& step, Exchange& exchange) {
   const Stage& ops = program_.stages[stage];
   std::vector<Piece> spans;
   int rows = 0, outputs = 0;
-  Queued queued{StepResult(step.spans.size()), {}, results_ % 2 * workspace_.capacity.sequences};
+  Queued queued{StepResult(step.spans.size()), {}, results_ % 2 * kNarrowRows * workspace_.capacity.sequences};
   for (const Span& span : step.spans) {
     const int index = static_cast<int>(spans.size());
-    spans.push_back({&span, index, 0, static_cast<int>(span.tokens.size()), rows, outputs});
+    spans.push_back({&span, index, 0, static_cast<int>(span.tokens.size()), rows, outputs, replayed_by(span)});
     rows += spans.back().count;
     outputs += span.outputs;
     if (span.sampling) queued.picking.push_back(index);
+    if (span.sampling && span.guesses > 0) queued.result[index].picks.resize(span.outputs);
   }
   if (!ops.exports.empty()) exchange.resize(program_.values.size());
   for (const int id : ops.exports) {
     const ValueShape& shape = program_.values[id];
-    exchange[id].resize(static_cast<size_t>(shape.rows == Rows::all ? rows : outputs) * shape.width);
+    exchange[id].resize(static_cast<size_t>(shape.rows == Rows::outputs ? outputs : rows) * shape.width);
   }
 
   if (ops.stream_bytes != 0) {
@@ -40,7 +53,11 @@ void CudaExecutable::run(int stage, const Step& step, Exchange& exchange) {
   std::vector<Piece> generated;
   int room = kNarrowRows;
   const auto run_generated = [&] {
-    if (!generated.empty()) run_pass({stage, PassKind::generated, kNarrowRows - room}, generated, exchange, queued);
+    Pass pass{.stage = stage, .rows = kNarrowRows - room, .whole_vocabulary = step.whole_vocabulary};
+    pass.guesses = workspace_.state.bytes() > 0 && !ops.drafts &&
+                   std::ranges::any_of(
+                       generated, [](const Piece& piece) { return piece.span->guesses > 0 || piece.replayed > 0; });
+    if (!generated.empty()) run_pass(pass, generated, exchange, queued);
     generated.clear();
     room = kNarrowRows;
   };
@@ -54,6 +71,7 @@ void CudaExecutable::run(int stage, const Step& step, Exchange& exchange) {
       }
       continue;
     }
+    if (piece.span->guesses >= room) run_generated();  // they need the state that only their first token's pass has
     for (; piece.first < end; piece.first += piece.count) {
       piece.count = std::min(room, end - piece.first);
       generated.push_back(piece);
@@ -62,11 +80,25 @@ void CudaExecutable::run(int stage, const Step& step, Exchange& exchange) {
     }
   }
   run_generated();
+  rollback_.stage_has_run(stage, step);
 
-  if (!std::holds_alternative<Logits>(ops.ops.back())) return;
+  if (!has_logits(ops)) return;
   queued.done = table_in_use_[(passes_ + 1) % 2];
   queued_.push_back(std::move(queued));
   ++results_;
+}
+
+// The kernels of prompts replay nothing.
+int CudaExecutable::replayed_by(const Span& span) {
+  if (span.role == Role::draft && span.draft_depth > 0) return workspace_.capacity.guesses + 1;  // the drafts' own row
+  if (span.role == Role::prompt && span.position > 0) settle(span.sequence);
+  return rollback_.owed(span);
+}
+
+void CudaExecutable::settle(int sequence) {
+  if (rollback_.owed(sequence) == 0) return;
+  queue_replay(workspace_, *gpu_, sequence, rollback_.owed(sequence));
+  rollback_.commit(sequence, 0);
 }
 
 void CudaExecutable::run_pass(Pass pass, std::span<const Piece> pieces, Exchange& exchange, Queued& queued) {
@@ -84,8 +116,7 @@ void CudaExecutable::run_pass(Pass pass, std::span<const Piece> pieces, Exchange
     gpu_->wait(table_in_use_[pass.table]);
     transfer(pass, pieces, exchange, false);
   }
-  if (pass.kind != PassKind::prompt && std::holds_alternative<Logits>(stage.ops.back()))
-    return_logits(pieces, queued.result);
+  if (pass.kind != PassKind::prompt && has_logits(stage)) return_logits(pieces, queued.result);
 }
 
 void CudaExecutable::queue_streamed(const Pass& pass) {
@@ -125,9 +156,9 @@ std::vector<Launch> CudaExecutable::launches_of(const Pass& pass) {
 void CudaExecutable::transfer(const Pass& pass, std::span<const Piece> pieces, Exchange& exchange, bool inward) {
   const Stage& stage = program_.stages[pass.stage];
   for (const int id : inward ? stage.imports : stage.exports) {
-    if (!pass_has(program_, pass.kind, id)) continue;
+    if (!pass_has(program_, pass, id)) continue;
     const size_t width = program_.values[id].width;
-    const bool all = program_.values[id].rows == Rows::all;
+    const bool all = program_.values[id].rows != Rows::outputs;
     float* mailbox = workspace_.mailbox(pass.stage, id);
     for (const Piece& piece : pieces) {
       for (int i = 0; i < piece.count; ++i, mailbox += width) {
@@ -164,7 +195,12 @@ StepResult CudaExecutable::collect() {
   Queued queued = std::move(queued_.front());
   queued_.pop_front();
   gpu_->wait(queued.done);
-  for (const int span : queued.picking) queued.result[span].picked = workspace_.picks()[queued.first_pick + span];
+  for (const int span : queued.picking) {
+    SpanResult& result = queued.result[span];
+    const Token* picks = workspace_.picks() + queued.first_pick + span * kNarrowRows;
+    std::copy_n(picks, result.picks.size(), result.picks.begin());
+    if (result.picks.empty()) result.picked = *picks;
+  }
   return std::move(queued.result);
 }
 

@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "device/cuda/step_table.h"
+#include "device/rollback.h"
 
 namespace hearth::cuda {
 
@@ -18,6 +19,7 @@ class CudaExecutable final : public Executable {
 
   void run(int stage, const Step& step, Exchange& exchange) override;
   StepResult collect() override;
+  void commit(int sequence, int kept_guesses) override { rollback_.commit(sequence, kept_guesses); }
 
   // For benchmarks. `overlap` stays as it was.
   void retune(const Tuning& tuning);
@@ -27,7 +29,7 @@ class CudaExecutable final : public Executable {
  private:
   struct Queued {
     StepResult result;
-    std::vector<int> picking;  // spans
+    std::vector<int> picking;  // spans; one with guesses has room in its `picks`
     int first_pick = 0;
     uint64_t done = 0;
   };
@@ -37,9 +39,11 @@ class CudaExecutable final : public Executable {
   };
 
   std::vector<Extent> extents(Unit unit) const override;
+  void settle(int sequence) override;
   void move_bytes(void* to, const void* from, size_t bytes) override { gpu_->copy(to, from, bytes); }
   void finish_moves() override { gpu_->finish(); }
 
+  int replayed_by(const Span& span);
   void run_pass(Pass pass, std::span<const Piece> pieces, Exchange& exchange, Queued& queued);
   void queue_streamed(const Pass& pass);
   void queue_launches(const Pass& pass);
@@ -50,6 +54,7 @@ class CudaExecutable final : public Executable {
   Program program_;
   std::unique_ptr<Gpu> gpu_;
   Workspace workspace_;
+  Rollback rollback_;
   std::map<Pass, int> graphs_;
   std::map<PassKind, Traced> traced_;
   std::array<uint64_t, 2> table_in_use_{};

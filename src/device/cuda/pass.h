@@ -16,8 +16,10 @@ struct Pass {
   int stage = 0;
   PassKind kind = PassKind::generated;
   int rows = 1;
-  int table = 0;      // which of the two step tables in host memory it reads
-  int first_row = 0;  // of a tail, in its prompt pass
+  int table = 0;                  // which of the two step tables in host memory it reads
+  int first_row = 0;              // of a tail, in its prompt pass
+  bool guesses = false;           // a span has some, or replays some
+  bool whole_vocabulary = false;  // as the step's
 
   auto operator<=>(const Pass&) const = default;
 };

@@ -18,24 +18,23 @@ void plan(PassBuilder& builder, const KeepOutputs& op) {
   builder.copy(builder.view_in_prompt(op.in), builder.view(op.out), op.out.width);
 }
 
-void plan(PassBuilder& /*builder*/, const Carry& /*op*/) { fail("the CUDA device takes no drafter"); }
-
 void plan(PassBuilder& builder, const Logits& op) {
   Workspace& workspace = builder.workspace;
-  const int blocks = ceil_div(op.in.width, kLogitBlock);
+  const int vocabulary = op.vocabulary(), blocks = ceil_div(vocabulary, kLogitBlock);
   const size_t rows = builder.most_rows;
   const PickArgs args{.table = workspace.table(),
                       .in = builder.view(op.in),
                       .scale = op.scale,
                       .cap = op.cap,
-                      .vocabulary = op.in.width,
+                      .vocabulary = vocabulary,
                       .logits = workspace.logits(),
-                      .adjusted = builder.scratch<float>(rows * op.in.width),
+                      .adjusted = builder.scratch<float>(rows * vocabulary),
                       .bests = builder.scratch<uint64_t>(rows * blocks * (kLogitBlock / kLogitRun)),
-                      .candidates = builder.scratch<uint64_t>(rows * op.in.width),
+                      .candidates = builder.scratch<uint64_t>(rows * vocabulary),
                       .last_picks = workspace.last_picks(),
-                      .picks = workspace.picks()};
-  builder.emit("logits", 0, {blocks, builder.pass.rows, 1}, 8 * kLogitBlock, args);
+                      .picks = workspace.picks(),
+                      .columns = workspace.weights.integers(op.columns)};
+  builder.emit("logits", op.columns.empty() ? 0 : 1, {blocks, builder.pass.rows, 1}, 8 * kLogitBlock, args);
   builder.emit("pick", 0, {builder.pass.rows, 1, 1}, kPickSharedBytes, args);
 }
 
@@ -52,11 +51,11 @@ class StagePlanner {
     std::vector<Value> kept;
     for (const Op& op : stage_.ops) {
       const auto* keep = std::get_if<KeepOutputs>(&op);
-      if (keep != nullptr && builder_.pass.kind == PassKind::generated) {
+      if (keep != nullptr && builder_.wide() && !in_every_pass(keep->in)) kept.push_back(keep->in);
+      if (!belongs(leading_value(op).id)) continue;
+      if (keep != nullptr && belongs(keep->in.id)) {
         builder_.alias(keep->out, keep->in);
-      } else if (keep != nullptr && builder_.wide()) {
-        kept.push_back(keep->in);
-      } else if (belongs(std::holds_alternative<Logits>(op) ? inputs_of(op)[0].id : outputs_of(op)[0].id)) {
+      } else {
         std::visit([&](const auto& each) { add(op, each); }, op);
       }
     }
@@ -67,7 +66,8 @@ class StagePlanner {
   }
 
  private:
-  bool belongs(int value) const { return pass_has(builder_.workspace.program, builder_.pass.kind, value); }
+  bool belongs(int value) const { return pass_has(builder_.workspace.program, builder_.pass, value); }
+  bool in_every_pass(Value value) const { return builder_.workspace.program.values[value.id].rows == Rows::both; }
 
   template <class Each>
   void add(const Op& op, const Each& each) {

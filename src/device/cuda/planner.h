@@ -13,9 +13,11 @@ struct PassPlan {
 // Turns a stage's operations into kernels.
 PassPlan plan_pass(Workspace& workspace, const Pass& pass);
 
-// Whether this kind of pass computes the value.
-inline bool pass_has(const Program& program, PassKind kind, int value) {
-  return kind == PassKind::generated || (kind == PassKind::tail) == (program.values[value].rows == Rows::outputs);
+// Whether the pass computes the value.
+inline bool pass_has(const Program& program, const Pass& pass, int value) {
+  const ValueShape& shape = program.values[value];
+  const Rows lacking = pass.kind == PassKind::tail ? Rows::all : Rows::outputs;
+  return shape.is_computed(pass.whole_vocabulary) && (pass.kind == PassKind::generated || shape.rows != lacking);
 }
 
 }  // namespace hearth::cuda

@@ -73,7 +73,14 @@ size_t bytes_read(const ProductArgs& product, int used) {
 void ProductPlanner::add(const Combine& op) {
   flush();
   check_row_width(norm_width(op));
-  combine_ = &op;
+  if (op.base) {
+    combine_ = &op;
+    return;
+  }
+  const RowArgs row{.first = {builder_.view(op.first.value)}, .norm = builder_.norm(op.norm), .width = norm_width(op)};
+  builder_.emit("prepare", 0, {op.out.width / row.width, builder_.pass.rows, 1}, kRowScratchBytes,
+                PrepareArgs{nullptr, row, builder_.view(op.out)});
+  builder_.end_moment({op.out});
 }
 
 void ProductPlanner::add(const Linear& op) {

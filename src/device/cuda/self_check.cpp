@@ -19,6 +19,25 @@ constexpr int kTokens = 16;
 constexpr int kPromptTokens = 18;    // more than a chunk of the delta rule
 constexpr double kTolerance = 0.03;  // f16 operands leave about a thousandth; a broken kernel leaves the whole result
 
+constexpr int kGuesses = 5;  // more than a convolution remembers
+
+struct Trial {
+  const char* name;
+  Role role;
+  int tokens;
+  std::optional<int> kept;  // set if all tokens but the first are guesses
+};
+
+// Those after the third are for operations with state, and for picks, where guesses may come.
+constexpr Trial kTrials[] = {{"a prompt", Role::prompt, kPromptTokens},
+                             {"generated tokens", Role::generated, 1},
+                             {"generated tokens", Role::generated, 2},
+                             {"guesses", Role::generated, kGuesses + 1, kGuesses},
+                             {"guesses after guesses", Role::generated, 4, 1},
+                             {"a token after guesses", Role::generated, 1},
+                             {"guesses", Role::generated, 4, 2},
+                             {"a prompt after guesses", Role::prompt, 2}};
+
 std::string_view name_of(const Affine& affine) { return affine.weight ? weight_info(affine.weight.type).name : ""; }
 
 // The first rows and columns of the first matrices. A short last unit stays short.
@@ -66,10 +85,11 @@ class Probe {
     ops().push_back(std::move(op));
     const Value kept = add_value(result_.width, Rows::outputs);
     ops().emplace_back(KeepOutputs{result_, kept});
-    ops().emplace_back(Logits{kept});
+    ops().emplace_back(Logits{.in = kept, .columns = columns});
   }
 
   Program program{.stages = {Stage{}}};
+  std::vector<int32_t> columns;
 
  private:
   std::vector<Op>& ops() { return program.stages[0].ops; }
@@ -89,11 +109,21 @@ Norm narrowed(Norm norm, int width) {
 
 class Checker {
  public:
-  Checker(const Program& program, const GpuInfo& gpu) : program_(program), gpu_(gpu) {}
+  Checker(const Program& program, const GpuInfo& gpu, bool guesses) : program_(program), gpu_(gpu), guesses_(guesses) {}
 
   void operator()(const KeepOutputs& /*op*/) {}
-  void operator()(const Carry& /*op*/) {}
-  void operator()(const Logits& /*op*/) {}
+
+  void operator()(const Logits& op) {
+    if (op.columns.empty()) return;
+    check("trimmed head", [&](Probe& probe) {
+      probe.columns = {-1, 5, 0, -1, 31, 17};
+      return Combine{.first = {probe.input(32)}, .out = probe.output(32)};
+    });
+  }
+
+  void operator()(const Carry& /*op*/) {
+    check("carried state", [&](Probe& probe) { return Carry{probe.input(300), probe.output(300)}; });
+  }
 
   void operator()(const Embed& op) {
     check(fmt::format("{} embedding", weight_info(op.table.type).name), [&](Probe& probe) {
@@ -103,7 +133,8 @@ class Checker {
   }
 
   void operator()(const Combine& op) {
-    check(fmt::format("residual sum of {} with norms of {}", op.out.width, op.norm.width + op.first.norm.width),
+    check(fmt::format("{} of {} with norms of {}", op.base ? "residual sum" : "row", op.out.width,
+                      op.norm.width + op.first.norm.width),
           [&](Probe& probe) {
             Combine copy = op;
             for (Value* value :
@@ -149,7 +180,7 @@ class Checker {
   }
 
   void operator()(const Attention& op) {
-    if (!op.k) return;
+    if (!op.k || !op.q) return;
     check(fmt::format("attention with heads of {}", program_.caches[op.cache].head_size), [&](Probe& probe) {
       Attention copy = op;
       for (Value* value : {&copy.q, &copy.k, &copy.v}) *value = probe.input(*value);
@@ -180,51 +211,63 @@ class Checker {
     if (!checked_.insert(name).second) return;
     Probe probe;
     probe.finish(build(probe));
-    const Capacity capacity{kPromptTokens, kPromptTokens, 1, kPageTokens, 1, 1};
+    const bool guesses =
+        guesses_ && (checked_.size() == 1 || std::ranges::any_of(probe.program.stages[0].ops, has_state));
+    Capacity capacity{kPromptTokens, kPromptTokens, 1, kPageTokens, 1, 1};
+    capacity.guesses = guesses ? kGuesses : 0;
     const auto expected = make_reference_device()->load(probe.program, capacity);
     CudaExecutable actual(probe.program, capacity, gpu_);
     int position = 0;
-    for (const int count : {kPromptTokens, 1, 2}) {
+    for (const Trial& trial : std::span(kTrials).first(guesses ? std::size(kTrials) : 3)) {
       Span span{.position = position,
-                .role = position == 0 ? Role::prompt : Role::generated,
+                .role = trial.role,
                 .pages = {0},
                 .window_pages = {0},
-                .outputs = count,
+                .outputs = trial.tokens,
                 .return_logits = true,
-                .sampling = Sampling{}};
-      for (int i = 0; i < count; ++i) span.tokens.push_back(position++ * 5 % kTokens);
+                .sampling = Sampling{},
+                .guesses = trial.kept ? trial.tokens - 1 : 0};
+      for (int i = 0; i < trial.tokens; ++i) span.tokens.push_back((position + i) * 5 % kTokens);
+      position += trial.kept ? *trial.kept + 1 : trial.tokens;
       Exchange none;
       expected->run(0, {{span}}, none);
       actual.run(0, {{span}}, none);
-      compare(fmt::format("{}, for {}", name, count == kPromptTokens ? "a prompt" : "generated tokens"),
-              expected->collect()[0], actual.collect()[0], count);
+      compare(fmt::format("{}, for {}", name, trial.name), expected->collect()[0], actual.collect()[0], trial.tokens);
+      expected->commit(0, trial.kept.value_or(0));
+      actual.commit(0, trial.kept.value_or(0));
     }
   }
 
   void compare(const std::string& name, const SpanResult& expected, const SpanResult& actual, int rows) const {
     double error = 0, size = 0;
     for (size_t i = 0; i < expected.logits.size(); ++i) {
+      if (expected.logits[i] == -INFINITY && actual.logits[i] == -INFINITY) continue;  // trimmed
       error += std::pow(actual.logits[i] - expected.logits[i], 2);
       size += std::pow(expected.logits[i], 2);
     }
     if (!std::isfinite(size)) fail("the model's weights give numbers that are not finite in the {}", name);
     const double relative = std::sqrt(error / (size + 1e-7 * static_cast<double>(expected.logits.size())));
-    const auto last = std::span(actual.logits).last(actual.logits.size() / rows);
-    const bool picked_best = actual.picked == std::ranges::max_element(last) - last.begin();
-    if (relative <= kTolerance && picked_best) return;
+    std::vector<Token> bests;
+    for (size_t width = actual.logits.size() / rows, first = 0; first < actual.logits.size(); first += width) {
+      const auto row = std::span(actual.logits).subspan(first, width);
+      bests.push_back(static_cast<Token>(std::ranges::max_element(row) - row.begin()));
+    }
+    if (relative <= kTolerance && (expected.picks.empty() ? actual.picked == bests.back() : actual.picks == bests))
+      return;
     fail("the CUDA kernel '{}' gives wrong results on {} (relative error {:.2g}); --device none runs on the CPU",
          relative <= kTolerance ? "pick" : name, gpu_.name, relative);
   }
 
   const Program& program_;
   const GpuInfo& gpu_;
+  bool guesses_;
   std::set<std::string> checked_;
 };
 
 }  // namespace
 
-void self_check(const Program& program, const GpuInfo& gpu) {
-  Checker checker(program, gpu);
+void self_check(const Program& program, const GpuInfo& gpu, bool guesses) {
+  Checker checker(program, gpu, guesses);
   for (const Stage& stage : program.stages) {
     for (const Op& op : stage.ops) std::visit(checker, op);
   }

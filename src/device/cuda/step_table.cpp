@@ -32,25 +32,33 @@ class TableWriter {
   size_t end_;
 };
 
-int append_sampling(TableWriter& writer, const Sampling& sampling, int pick) {
+// The SamplingInfo of each of the span's picks. They share one list of recent tokens and guesses.
+std::vector<int> append_samplings(TableWriter& writer, const Span& span, int first_pick) {
+  const Sampling& sampling = *span.sampling;
   const bool penalises =
       sampling.repeat_penalty != 1 || sampling.presence_penalty != 0 || sampling.frequency_penalty != 0;
-  const auto recent = std::span(sampling.recent).first(penalises ? sampling.recent.size() : 0);
-  const SamplingInfo info{.seed_low = static_cast<uint32_t>(sampling.seed),
-                          .seed_high = static_cast<uint32_t>(sampling.seed >> 32),
-                          .temperature = sampling.temperature,
-                          .top_k = sampling.top_k,
-                          .top_p = sampling.top_p,
-                          .min_p = sampling.min_p,
-                          .repeat_penalty = sampling.repeat_penalty,
-                          .presence_penalty = sampling.presence_penalty,
-                          .frequency_penalty = sampling.frequency_penalty,
-                          .recent = writer.append(recent),
-                          .recent_count = static_cast<int>(recent.size()),
-                          .biases = writer.append(std::span(sampling.biases)),
-                          .bias_count = static_cast<int>(sampling.biases.size()),
-                          .pick = pick};
-  return writer.append(std::span(&info, 1));
+  writer.append(std::span(sampling.recent).first(penalises ? sampling.recent.size() : 0));
+  const int first_guess = writer.append(std::span(span.tokens).last(span.guesses));
+  SamplingInfo info{.seed_low = static_cast<uint32_t>(sampling.seed),
+                    .seed_high = static_cast<uint32_t>(sampling.seed >> 32),
+                    .temperature = sampling.temperature,
+                    .top_k = sampling.top_k,
+                    .top_p = sampling.top_p,
+                    .min_p = sampling.min_p,
+                    .repeat_penalty = sampling.repeat_penalty,
+                    .presence_penalty = sampling.presence_penalty,
+                    .frequency_penalty = sampling.frequency_penalty,
+                    .biases = writer.append(std::span(sampling.biases)),
+                    .bias_count = static_cast<int>(sampling.biases.size())};
+  std::vector<int> offsets;
+  for (int guesses = 0; guesses <= span.guesses; ++guesses) {
+    info.recent_count = penalises ? static_cast<int>(recent_after(span, guesses).size()) : 0;
+    info.recent = first_guess + guesses - info.recent_count;
+    info.position = picked_position(span, guesses);
+    info.pick = first_pick + guesses;
+    offsets.push_back(writer.append(std::span<const SamplingInfo>(&info, 1)));
+  }
+  return offsets;
 }
 
 }  // namespace
@@ -62,15 +70,20 @@ void write_step_table(const Workspace& workspace, std::span<const Piece> pieces,
   int row = 0;
   for (const Piece& piece : pieces) {
     const Span& span = *piece.span;
-    const size_t used = ceil_div(span.position + piece.first + piece.count, kPageTokens);
+    const int position = first_position(workspace.program, span) + piece.first;
+    const size_t used = ceil_div(position + piece.count, kPageTokens);
     const int pages = writer.append(std::span(span.pages).first(std::min(used, span.pages.size())));
     const int window_pages =
         writer.append(std::span(span.window_pages).first(std::min(used, span.window_pages.size())));
     const bool picks = span.sampling && piece.first + piece.count == std::ssize(span.tokens);
-    const int sampling = picks ? append_sampling(writer, *span.sampling, first_pick + piece.index) : 0;
+    const std::vector<int> samplings =
+        picks ? append_samplings(writer, span, first_pick + piece.index * kNarrowRows) : std::vector<int>();
+    const int first_picking = piece.count - static_cast<int>(samplings.size());
     for (int i = 0; i < piece.count; ++i) {
-      writer.set_row(row++, {span.tokens[piece.first + i], span.position + piece.first + i, span.sequence, i,
-                             piece.count, pages, window_pages, i + 1 == piece.count ? sampling : 0});
+      writer.set_row(
+          row++, {span.tokens[piece.first + i], position + i, static_cast<int16_t>(span.sequence),
+                  static_cast<uint8_t>(piece.first == 0 ? piece.replayed : 0), static_cast<uint8_t>(span.guesses), i,
+                  piece.count, pages, window_pages, i >= first_picking ? samplings[i - first_picking] : 0});
     }
   }
 }

@@ -26,6 +26,10 @@ const float* WeightStore::floats(const std::vector<float>& values) {
   return reinterpret_cast<const float*>(constant(values.data(), values.size() * sizeof(float)));
 }
 
+const int32_t* WeightStore::integers(const std::vector<int32_t>& values) {
+  return reinterpret_cast<const int32_t*>(constant(values.data(), values.size() * sizeof(int32_t)));
+}
+
 const uint8_t* WeightStore::constant(const void* data, size_t bytes) {
   if (bytes == 0) return nullptr;
   if (!region_.holds(data)) constants_.emplace_back(static_cast<const uint8_t*>(data), bytes);

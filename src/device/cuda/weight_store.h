@@ -12,6 +12,7 @@ class WeightStore {
   MatrixArgs matrix(const Tensor& main, const Tensor& up = {});
   // Null if empty. The vector must stay where it is.
   const float* floats(const std::vector<float>& values);
+  const int32_t* integers(const std::vector<int32_t>& values);
   // The lattice of a grid format, or null.
   const uint8_t* grid(WeightType type);
 

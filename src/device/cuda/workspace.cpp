@@ -28,27 +28,35 @@ bool may_write_halves(const Op& op, Value out) {
 
 Workspace::Workspace(const Program& program, const Capacity& capacity, GpuInfo gpu, Tuning tuning)
     : program(program), capacity(capacity), gpu(std::move(gpu)), tuning(tuning) {
+  if (capacity.guesses >= kNarrowRows) fail("the CUDA kernels take up to {} guesses in a span", kNarrowRows - 1);
   choose_storage();
   for (int stage = 0; stage < std::ssize(program.stages); ++stage) {
     mailbox_floats_ = std::max(mailbox_floats_, mailbox_offset(stage, -1));
     for (const Op& op : program.stages[stage].ops) {
-      if (const auto* logits = std::get_if<Logits>(&op)) vocabulary = logits->in.width;
+      if (const auto* logits = std::get_if<Logits>(&op)) vocabulary = logits->vocabulary();
     }
   }
+  const bool has_two_heads = std::ranges::count(program.values, Head::whole, &ValueShape::head) > 0;
   for (int stage = 0; stage < std::ssize(program.stages); ++stage) {
     for (const PassKind kind : {PassKind::generated, PassKind::prompt, PassKind::tail}) {
       if (program.stages[stage].stream_bytes != 0 && kind != PassKind::prompt) continue;
+      if (program.stages[stage].drafts && kind != PassKind::generated) continue;
       for (const int rows : {1, 2}) {
-        const Pass pass{stage, kind, rows, rows - 1};
-        if (layouts_.contains(key_of(pass))) continue;
-        const ArenaLayout& layout = layouts_[key_of(pass)] = lay_out_arena(plan_pass(*this, pass).buffers);
-        size_t& bytes = kind == PassKind::tail ? tail_arena_bytes_ : arena_bytes_;
-        bytes = std::max(bytes, layout.bytes);
+        lay_out({stage, kind, rows, rows - 1});
+        if (has_two_heads && kind == PassKind::generated)
+          lay_out({.stage = stage, .rows = rows, .whole_vocabulary = true});
       }
     }
   }
   host_table(0), host_table(1), picks();
   arena_offset_ = scratch.place("arenas", arena_bytes_ + tail_arena_bytes_) - scratch.at(0);
+}
+
+void Workspace::lay_out(const Pass& pass) {
+  if (layouts_.contains(key_of(pass))) return;
+  const ArenaLayout& layout = layouts_[key_of(pass)] = lay_out_arena(plan_pass(*this, pass).buffers);
+  size_t& bytes = pass.kind == PassKind::tail ? tail_arena_bytes_ : arena_bytes_;
+  bytes = std::max(bytes, layout.bytes);
 }
 
 void Workspace::choose_storage() {
@@ -77,10 +85,10 @@ void Workspace::choose_storage() {
 }
 
 Footprint Workspace::footprint() const {
-  return {
-      .weights = in_pages(weights.bytes()),
-      .cache = in_pages(cache.bytes()) + in_pages(state.bytes() * capacity.sequences),
-      .scratch = in_pages(std::max(scratch.bytes(), weights.staging_bytes())) + in_pages(stream.bytes()) + kGraphBytes};
+  return {.weights = in_pages(weights.bytes()),
+          .cache = in_pages(cache.bytes()) + in_pages(state.bytes() * capacity.sequences),
+          .scratch = in_pages(std::max(scratch.bytes(), weights.staging_bytes())) + in_pages(stream.bytes()) +
+                     in_pages(log.bytes() * capacity.running) + (capacity.guesses > 0 ? 2 : 1) * kGraphBytes};
 }
 
 void Workspace::allocate(Gpu& card) {
@@ -88,6 +96,7 @@ void Workspace::allocate(Gpu& card) {
   stream.allocate(card);
   if (cache.bytes() > 0) cache.back_with(card.allocate(cache.bytes()));
   if (state.bytes() > 0) state.back_with(card.allocate(state.bytes() * capacity.sequences));
+  if (log.bytes() > 0) log.back_with(card.allocate(log.bytes() * capacity.running));
   scratch.back_with(card.allocate(scratch.bytes()));
   host.back_with(card.allocate_host(host.bytes()));
 }

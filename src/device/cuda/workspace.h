@@ -19,9 +19,9 @@ class Workspace {
   void allocate(Gpu& card);
 
   // Passes with the same key have the same buffers.
-  using LayoutKey = std::tuple<int, PassKind, bool>;
+  using LayoutKey = std::tuple<int, PassKind, bool, bool>;
   static LayoutKey key_of(const Pass& pass) {
-    return {pass.stage, pass.kind, pass.kind != PassKind::prompt && pass.rows > 1};
+    return {pass.stage, pass.kind, pass.kind != PassKind::prompt && pass.rows > 1, pass.whole_vocabulary};
   }
   int most_rows(const Pass& pass) const;
   // Meaningless until that kind of pass has been planned once.
@@ -31,7 +31,7 @@ class Workspace {
   int* table() { return scratch.place<int>("table", table_words()); }
   int* host_table(int which) { return host.place<int>(which == 0 ? "table 0" : "table 1", table_words()); }
   Token* last_picks() { return scratch.place<Token>("last picks", capacity.sequences); }
-  Token* picks() { return host.place<Token>("picks", size_t{2} * capacity.sequences); }
+  Token* picks() { return host.place<Token>("picks", size_t{2} * kNarrowRows * capacity.sequences); }
   float* logits() { return scratch.place<float>("logits", static_cast<size_t>(kNarrowRows) * vocabulary); }
   template <class T>
   T* place_cache(int id, size_t bytes_in_page) {
@@ -57,12 +57,14 @@ class Workspace {
   WeightStream stream;
   Region cache;
   Region state;  // of sequence 0; the others follow
+  Region log;    // likewise, of the running sequences' guesses
   Region scratch;
   Region host;
 
  private:
   size_t mailbox_offset(int stage, int value) const;
   void choose_storage();
+  void lay_out(const Pass& pass);
 
   std::map<LayoutKey, ArenaLayout> layouts_;
   size_t arena_bytes_ = 0;

@@ -9,18 +9,26 @@
 
 namespace hearth {
 
-Builder::Builder(const Metadata& metadata, TensorSource& tensors)
-    : metadata_(metadata), tensors_(tensors), prefix_(std::string(metadata.text("general.architecture")) + '.') {
+Builder::Builder(const Metadata& metadata, TensorSource& tensors, Model earlier)
+    : model_(std::move(earlier)),
+      metadata_(metadata),
+      tensors_(tensors),
+      prefix_(std::string(metadata.text("general.architecture")) + '.'),
+      tensor_suffix_(model_.op_layers.empty() ? "" : " of the drafter") {
+  layers_ = size("block_count");
+  width_ = size("embedding_length");
+  epsilon_ = number("attention.layer_norm_rms_epsilon");
+}
+
+Builder::Builder(const Metadata& metadata, TensorSource& tensors) : Builder(metadata, tensors, {}) {
   ModelFacts& facts = model_.facts;
-  facts.layers = size("block_count") - count("nextn_predict_layers", 0);
+  facts.layers = layers_ -= count("nextn_predict_layers", 0);
   if (facts.layers < 1 || facts.layers > kMostLayers) {
     fail("the model has {} main layers; it must have from 1 to {}", facts.layers, kMostLayers);
   }
   const size_t tokens = metadata.texts("tokenizer.ggml.tokens").size();
   facts.vocabulary = tokens != 0 ? static_cast<int>(tokens) : size("vocab_size");
   facts.trained_context = size("context_length");
-  width_ = size("embedding_length");
-  epsilon_ = number("attention.layer_norm_rms_epsilon");
   last_stateful_layer_ = facts.layers - 1;
   model_.program.stages.emplace_back();
 }
@@ -65,6 +73,7 @@ Tensor Builder::matrix(std::string_view name, TensorShape shape) {
   Tensor tensor = tensors_.get(full_name(name), shape);
   if (shape.columns % 32 != 0)
     fail("tensor {} has rows of {} values, which is no multiple of 32", tensor.name, shape.columns);
+  tensor.name += tensor_suffix_;
   return tensor;
 }
 

@@ -28,6 +28,17 @@ class TensorSource {
   virtual Tensor get(const std::string& name, TensorShape shape) = 0;
 };
 
+class FileTensors final : public TensorSource {
+ public:
+  explicit FileTensors(const ModelFile& file) : file_(file) {}
+
+  bool has(const std::string& name) const override { return file_.tensors.contains(name); }
+  Tensor get(const std::string& name, TensorShape shape) override;
+
+ private:
+  const ModelFile& file_;
+};
+
 // Collects a model's operations as its family lists them. Keys are named without the architecture's prefix, and
 // tensors without "blk.N." while a layer is open.
 class Builder {
@@ -49,7 +60,7 @@ class Builder {
   Norm weightless_norm(int width) const { return {width, epsilon_}; }
 
   int width() const { return width_; }
-  int layers() const { return model_.facts.layers; }
+  int layers() const { return layers_; }
   int layer() const { return layer_; }
   int vocabulary() const { return model_.facts.vocabulary; }
 
@@ -82,18 +93,27 @@ class Builder {
   Value stream;        // the residual stream
   Value layer_inputs;  // a second value that every layer reads, if the family has one
 
+ protected:
+  // Goes on after another model's operations. Tensors get names that differ from that model's.
+  Builder(const Metadata& metadata, TensorSource& tensors, Model earlier);
+
+  std::vector<Op>& ops() { return model_.program.stages[0].ops; }
+
+  Model model_;
+  Rows rows_ = Rows::all;
+
  private:
   std::string full_name(std::string_view name) const;
 
   const Metadata& metadata_;
   TensorSource& tensors_;
   std::string prefix_;
-  Model model_;
+  std::string tensor_suffix_;
+  int layers_ = 0;
   int layer_ = -1;
-  int last_stateful_layer_ = 0;
+  std::optional<int> last_stateful_layer_;
   int width_ = 0;
   float epsilon_ = 0;
-  Rows rows_ = Rows::all;
 };
 
 }  // namespace hearth

@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "model/blocks/builder.h"
+#include "model/drafters/mtp_layout.h"
 
 namespace hearth {
 namespace {
@@ -108,9 +109,11 @@ void Conversion::require(bool supported, std::string_view what) {
 
 void Conversion::import_tensors(const SafeTensors& tensors) {
   constexpr std::string_view kCodes = "_blocks";
+  const bool has_mtp = prefix_.starts_with("qwen35") && tensors.contains(kMtpMarker);
   std::map<std::string, std::map<int, Tensor>> experts;
   for (const auto& [stored_name, stored] : tensors) {
     std::string name = without_wrappers(stored_name);
+    if (has_mtp) name = name_as_layer(name, layers_);
     if (name.ends_with(kCodes)) {
       const auto scales = tensors.find(stored_name.substr(0, stored_name.size() - kCodes.size()) + "_scales");
       if (scales == tensors.end()) fail("tensor {} lacks its scales", stored_name);
@@ -135,7 +138,7 @@ void Conversion::import_tensors(const SafeTensors& tensors) {
     put(name, stacked(std::move(matrices)));
   }
   for (auto& [name, tensor] : file_.tensors) {
-    unconverted_.insert(name);
+    if (name.find(".nextn.") == std::string::npos) unconverted_.insert(name);
     if (tensor.rows == 1) std::swap(tensor.rows, tensor.matrices);  // a convolution is [channels][1][taps]
   }
 }

@@ -247,6 +247,8 @@ Metadata read_config(const fs::path& folder) {
   with_json(folder / "config.json", [&](const Json& json) {
     flatten(json, "", config);
     if (const Json& text = member(json, "text_config"); text.is_object()) flatten(text, "", config);
+    // An assistant's text_config is that of an ordinary model.
+    if (member(json, "model_type") == "gemma4_assistant") config.set_text("model_type", "gemma4_assistant");
   });
   config.rename("rope_theta", "rope_parameters.rope_theta");
   config.rename("partial_rotary_factor", "rope_parameters.partial_rotary_factor");

@@ -68,6 +68,17 @@ Combine feed_forward_term(Builder& model) {
   return term;
 }
 
+void add_layer(Builder& model, Value attended, int per_layer_width) {
+  model.add_to_stream({.first = {attended}, .norm = model.norm("post_attention_norm", model.width())});
+  Combine last = feed_forward_term(model);
+  if (per_layer_width != 0) {
+    model.add_to_stream(std::move(last));
+    last = per_layer_term(model, per_layer_width);
+  }
+  if (model.has("layer_output_scale.weight")) last.out_scale = model.floats("layer_output_scale.weight", {1})[0];
+  model.add_to_stream(std::move(last));
+}
+
 void build(Builder& model) {
   AttentionOptions global = global_attention(model);
   AttentionOptions sliding = sliding_attention(model);
@@ -91,17 +102,37 @@ void build(Builder& model) {
     }
     const AttentionBranch branch = attention(model, options);
     options.shared_cache = branch.cache;
-    model.add_to_stream({.first = {branch.out}, .norm = model.norm("post_attention_norm", model.width())});
-
-    Combine last = feed_forward_term(model);
-    if (per_layer_width != 0) {
-      model.add_to_stream(std::move(last));
-      last = per_layer_term(model, per_layer_width);
-    }
-    if (model.has("layer_output_scale.weight")) last.out_scale = model.floats("layer_output_scale.weight", {1})[0];
-    model.add_to_stream(std::move(last));
+    add_layer(model, branch.out, per_layer_width);
   }
   output_head(model, "output_norm", {.cap = model.number("final_logit_softcapping", 0)});
+}
+
+// A few narrow layers without keys of their own, which read the target's. Every draft of a round stands where the
+// target's next token will, and sees the keys before that.
+void build_assistant(DraftBuilder& model) {
+  const int outer = model.target_head().in.width;
+  if (const int made_for = model.size("embedding_length_out"); made_for != outer) {
+    fail("it is made for a model of width {}, not {}", made_for, outer);
+  }
+  AttentionOptions global = global_attention(model);
+  AttentionOptions sliding = sliding_attention(model);
+  model.add(Carry{model.target_states(Rows::outputs)});
+
+  model.start_draft_step(/*stands_still=*/true);
+  const Value embedded = model.emit(model.target_embedding(), outer);
+  model.stream = model.project_both("nextn.pre_projection", embedded, {}, model.emit(Carry{}, outer), {});
+  for (int layer = 0; layer < model.layers(); ++layer) {
+    model.open(layer);
+    const bool slides = model.count("attention.sliding_window_pattern") != 0;
+    AttentionOptions& options = slides ? sliding : global;
+    options.shared_cache = model.target_cache(slides, options.head_size);
+    options.ahead = 1;
+    add_layer(model, attention(model, options).out, 0);
+  }
+  model.open(model.layers());
+  const Value hidden = model.normed(model.stream, model.norm("output_norm", model.width()));
+  model.add(Carry{model.project(hidden, "nextn.post_projection", outer)});
+  model.logits(hidden, model.affine("token_embd", {model.width(), model.vocabulary()}));
 }
 
 constexpr std::pair<std::string_view, std::string_view> kCheckpointNames[] = {
@@ -169,8 +200,29 @@ void convert(Conversion& checkpoint) {
   checkpoint.add_vector("rope_freqs.weight", divisors);
 }
 
+void convert_assistant(Conversion& checkpoint) {
+  convert(checkpoint);
+  checkpoint.rename("pre_projection", "nextn.pre_projection");
+  checkpoint.rename("post_projection", "nextn.post_projection");
+  checkpoint.copy_count("backbone_hidden_size", "embedding_length_out");
+  checkpoint.copy_count("num_hidden_layers", "nextn_predict_layers");
+  // No layer has keys from which to count their heads.
+  const Metadata& config = checkpoint.config();
+  const int64_t sliding = checkpoint.config_size("num_key_value_heads");
+  const int64_t global =
+      config.flag("attention_k_eq_v", false) ? config.integer("num_global_key_value_heads", sliding) : sliding;
+  std::vector<int64_t> kv_heads;
+  for (const std::string_view type : config.texts("layer_types")) {
+    const std::string own_key = "per_layer_config." + std::to_string(kv_heads.size()) + ".num_key_value_heads";
+    kv_heads.push_back(config.integer(own_key, type == "sliding_attention" ? sliding : global));
+  }
+  checkpoint.metadata().set_integers(checkpoint.key("attention.head_count_kv"), std::move(kv_heads));
+}
+
 }  // namespace
 
 const Family kGemma4{"gemma4", build, {"gemma4_text", "gemma4_unified_text"}, convert};
+const Family kGemma4Assistant{"gemma4-assistant", nullptr,         {"gemma4_assistant"},
+                              convert_assistant,  build_assistant, "gemma4"};
 
 }  // namespace hearth

@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/error.h"
 #include "model/blocks/blocks.h"
+#include "model/drafters/mtp_layout.h"
 #include "model/families/families.h"
 
 namespace hearth {
@@ -23,20 +25,63 @@ Combine experts_with_shared(Builder& model) {
   return {.first = {.value = shared, .gate = gates[1]}, .second = {routed}};
 }
 
-void build(Builder& model) {
+AttentionOptions gated_attention(Builder& model) {
   // For text, the three positions of rope.dimension_sections are equal, which leaves plain partial RoPE.
   AttentionOptions options = read_attention_options(model);
   options.head_norms = true;
   options.gated = true;
-  const bool has_experts = model.count("expert_count", 0) != 0;
+  return options;
+}
+
+void add_layer(Builder& model, Value mixed) {
+  model.add_to_stream({.first = {mixed}});
+  model.add_to_stream(model.count("expert_count", 0) != 0
+                          ? experts_with_shared(model)
+                          : Combine{.first = {feed_forward(model, "post_attention_norm")}});
+}
+
+void build(Builder& model) {
+  const AttentionOptions options = gated_attention(model);
   embed_tokens(model);
   for (int layer = 0; layer < model.layers(); ++layer) {
     model.open(layer);
-    model.add_to_stream({.first = {is_recurrent(model) ? gated_delta_net(model) : attention(model, options).out}});
-    model.add_to_stream(has_experts ? experts_with_shared(model)
-                                    : Combine{.first = {feed_forward(model, "post_attention_norm")}});
+    add_layer(model, is_recurrent(model) ? gated_delta_net(model) : attention(model, options).out);
   }
   output_head(model);
+}
+
+// One more layer, whose input is a token and the hidden state of the token before. For the model's own tokens only its
+// keys and values are needed.
+void build_mtp(DraftBuilder& model) {
+  const int width = model.width();
+  const Linear& head = model.target_head();
+  if (width != head.in.width) fail("it is made for a model of width {}, not {}", width, head.in.width);
+  AttentionOptions options = gated_attention(model);
+  model.open(std::max(0, model.layers() - model.size("nextn_predict_layers")));
+  const TensorShape table_shape{width, model.vocabulary()};
+  const bool has_table = model.has("nextn.embed_tokens.weight");
+  const Embed embedding =
+      has_table ? Embed{model.matrix("nextn.embed_tokens.weight", table_shape)} : model.target_embedding();
+  const auto start_stream = [&](Value embedded, Value hidden) {
+    model.stream = model.project_both("nextn.eh_proj", embedded, model.norm("nextn.enorm", width), hidden,
+                                      model.norm("nextn.hnorm", width));
+  };
+
+  const Value earlier = model.emit(Carry{model.target_states(Rows::all)}, width);
+  start_stream(has_table ? model.emit(embedding, width) : embedding.out, earlier);
+  options.cache_only = true;
+  options.own_cache = attention(model, options).cache;
+
+  model.start_draft_step(/*stands_still=*/false);
+  const Value embedded = model.emit(embedding, width);
+  start_stream(embedded, model.emit(Carry{}, width));
+  options.cache_only = false;
+  add_layer(model, attention(model, options).out);
+  const bool has_norm = model.has("nextn.shared_head_norm.weight");
+  const Value hidden = model.normed(model.stream, has_norm ? model.norm("nextn.shared_head_norm", width) : head.norm);
+  model.add(Carry{hidden});
+  const bool has_head = model.has("nextn.shared_head_head.weight");
+  model.logits(hidden, has_head ? model.affine("nextn.shared_head_head", table_shape) : head.products[0].main);
 }
 
 // A checkpoint keeps the value heads of one key head together; GGUF deals them out in turn.
@@ -102,9 +147,11 @@ void convert(Conversion& checkpoint) {
   checkpoint.rename("mlp.shared_expert.down_proj", "ffn_down_shexp");
   checkpoint.copy_count("shared_expert_intermediate_size", "expert_shared_feed_forward_length");
   // The checkpoint multiplies by 1 + w in every norm but ssm_norm.
-  for (const char* norm : {"attn_norm", "attn_q_norm", "attn_k_norm", "post_attention_norm", "output_norm"}) {
+  for (const char* norm : {"attn_norm", "attn_q_norm", "attn_k_norm", "post_attention_norm", "output_norm",
+                           "nextn.enorm", "nextn.hnorm", "nextn.shared_head_norm"}) {
     checkpoint.change(norm, [](const Tensor& tensor) { return map_floats(tensor, [](float w) { return 1 + w; }); });
   }
+  if (checkpoint.layer_tensor(checkpoint.layers(), "nextn.eh_proj.weight")) count_mtp_layer(checkpoint.metadata());
   const std::span<const int64_t> given = checkpoint.config().integers("rope_parameters.mrope_section");
   std::vector<int64_t> sections =
       given.empty() ? std::vector<int64_t>{11, 11, 10} : std::vector(given.begin(), given.end());
@@ -114,7 +161,7 @@ void convert(Conversion& checkpoint) {
 
 }  // namespace
 
-const Family kQwen35{"qwen35", build, {"qwen3_5", "qwen3_5_text"}, convert};
-const Family kQwen35Moe{"qwen35moe", build, {"qwen3_5_moe", "qwen3_5_moe_text"}, convert};
+const Family kQwen35{"qwen35", build, {"qwen3_5", "qwen3_5_text"}, convert, build_mtp, "qwen35"};
+const Family kQwen35Moe{"qwen35moe", build, {"qwen3_5_moe", "qwen3_5_moe_text"}, convert, build_mtp, "qwen35moe"};
 
 }  // namespace hearth

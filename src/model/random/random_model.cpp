@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "base/error.h"
+#include "model/drafters/mtp_layout.h"
 #include "model/families/families.h"
 #include "model/random/random_source.h"
 #include "model/random/shapes.h"
@@ -96,9 +97,54 @@ void add_vocabulary(Metadata& metadata, int64_t size) {
   metadata.set_text("tokenizer.chat_template", std::string(kChatTemplate));
 }
 
+bool take_ending(std::string_view& name, std::string_view ending) {
+  if (name.size() <= ending.size() || !same_letters(name.substr(name.size() - ending.size()), ending)) return false;
+  name.remove_suffix(ending.size());
+  return true;
+}
+
+// The published assistants have three sliding layers and a global one, and are narrower for the smallest model.
+Metadata assistant_header(const Metadata& target) {
+  Metadata header;
+  for (const auto& [key, value] : target.entries()) {
+    header.set(key.starts_with("gemma4.") ? "gemma4-assistant" + key.substr(key.find('.')) : key, value);
+  }
+  const std::span<const int64_t> slides = target.integers("gemma4.attention.sliding_window_pattern");
+  const std::span<const int64_t> kv_heads = target.integers("gemma4.attention.head_count_kv");
+  const auto kv_heads_of = [&](int kind) {
+    return kv_heads[std::min<size_t>(std::ranges::find(slides, kind) - slides.begin(), kv_heads.size() - 1)];
+  };
+  const int64_t outer = target.integer("gemma4.embedding_length"),
+                heads = target.integer("gemma4.attention.head_count");
+  const bool is_narrow = outer <= 2560;
+  const int64_t width = is_narrow ? std::min<int64_t>(256, outer / 2) : 1024;
+  const std::string prefix = "gemma4-assistant.";
+  for (const auto& [key, value] : {std::pair<const char*, int64_t>{"block_count", 4},
+                                   {"nextn_predict_layers", 4},
+                                   {"attention.shared_kv_layers", 4},
+                                   {"embedding_length", width},
+                                   {"embedding_length_out", outer},
+                                   {"embedding_length_per_layer_input", 0},
+                                   {"feed_forward_length", 8 * width},
+                                   {"attention.head_count", is_narrow ? std::max(heads / 2, kv_heads_of(1)) : heads}}) {
+    header.set_integer(prefix + key, value);
+  }
+  header.set_integers(prefix + "attention.sliding_window_pattern", {1, 1, 1, 0}, ValueType::boolean);
+  header.set_integers(prefix + "attention.head_count_kv",
+                      {kv_heads_of(1), kv_heads_of(1), kv_heads_of(1), kv_heads_of(0)});
+  header.set_text("general.architecture", "gemma4-assistant");
+  return header;
+}
+
 class RandomModel {
  public:
-  explicit RandomModel(const ModelShape& shape) : prefix_(std::string(shape.architecture) + '.') {
+  explicit RandomModel(std::string_view name)
+      : with_mtp_(take_ending(name, "-MTP")), as_assistant_(take_ending(name, "-assistant")) {
+    const ModelShape& shape = shape_named(name);
+    if ((with_mtp_ && !shape.architecture.starts_with("qwen35")) || (as_assistant_ && shape.architecture != "gemma4")) {
+      fail("{} has no {}", shape.name, with_mtp_ ? "MTP block" : "assistant");
+    }
+    prefix_ = std::string(shape.architecture) + '.';
     Metadata& metadata = file_.metadata;
     metadata.set_text("general.architecture", std::string(shape.architecture));
     metadata.set_text("general.name", std::string(shape.name) + " (random weights)");
@@ -159,8 +205,19 @@ class RandomModel {
     repeat_over_layers("attention.head_count_kv", ValueType::i32);
     repeat_over_layers("attention.sliding_window_pattern", ValueType::boolean);
     add_vocabulary(file_.metadata, file_.metadata.integer(prefix_ + "vocab_size"));
+    optional_tensors_.emplace("nextn.shared_head_norm.weight");
     RandomSource source(file_, std::move(optional_tensors_), mix, seed);
-    build_model(file_.metadata, source);
+    Model model = build_model(file_.metadata, source);
+    if (as_assistant_) {
+      ModelFile assistant{assistant_header(file_.metadata)};
+      RandomSource own(assistant, {"rope_freqs.weight", "layer_output_scale.weight"}, mix, seed + 1);
+      attach_drafter(std::move(model), assistant.metadata, own);
+      return assistant;
+    }
+    if (with_mtp_) {
+      count_mtp_layer(file_.metadata);
+      attach_drafter(std::move(model), file_.metadata, source);
+    }
     return std::move(file_);
   }
 
@@ -173,6 +230,7 @@ class RandomModel {
     file_.metadata.set_integers(prefix_ + name, std::move(entries), type);
   }
 
+  bool with_mtp_, as_assistant_;
   std::string prefix_;
   ModelFile file_;
   std::set<std::string, std::less<>> optional_tensors_;
@@ -182,7 +240,7 @@ class RandomModel {
 
 ModelFile random_model(std::string_view description, uint64_t seed) {
   const Words parts = split(description, ':');
-  RandomModel model(shape_named(parts.empty() ? "" : parts[0]));
+  RandomModel model(parts.empty() ? "" : parts[0]);
   TypeMix mix;
   for (const std::string_view part : std::span(parts).subspan(1)) {
     if (same_letters(part, "small")) {
@@ -205,7 +263,7 @@ std::vector<std::string> tiny_model_names() {
 }
 
 ModelFile tiny_model(std::string_view name, WeightType type, uint64_t seed) {
-  return RandomModel(shape_named(name)).finish({TypeMix::Recipe::uniform, type}, seed);
+  return RandomModel(name).finish({TypeMix::Recipe::uniform, type}, seed);
 }
 
 }  // namespace hearth

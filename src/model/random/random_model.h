@@ -9,7 +9,8 @@
 namespace hearth {
 
 // `description` is NAME[:TYPE][:small][:KEY=VALUE]: a published shape or a tiny one; a weight type, Q4_K_M or
-// UD-Q4_K_M; and any changes to the metadata, such as block_count=6.
+// UD-Q4_K_M; and any changes to the metadata, such as block_count=6. NAME-MTP is a Qwen3.5 or 3.6 with its MTP block,
+// and NAME-assistant the drafter of a Gemma 4 with the same description.
 ModelFile random_model(std::string_view description, uint64_t seed = 1);
 
 // Shapes of a few million weights that between them have every kind of layer: "tiny-llama", "tiny-gemma4-moe"...

@@ -67,7 +67,7 @@ WeightType RandomSource::mixed_type(const std::string& name) const {
 
 // Norms, scales and biases: far enough from 1 and 0 that leaving one out shows.
 Tensor RandomSource::small_tensor(const std::string& name, TensorShape shape) const {
-  const bool gemma = architecture_ == "gemma4";
+  const bool gemma = architecture_.starts_with("gemma4");
   float centre = 0;
   float spread = mentions(name, "sinks") ? 2 : 0.2F;
   if (name.ends_with("ssm_a")) {

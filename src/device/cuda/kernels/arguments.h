@@ -39,7 +39,9 @@ constexpr int kFirstRowWord = 8;
 struct alignas(16) RowInfo {
   Token token;
   int position;
-  int sequence;
+  int16_t sequence;
+  uint8_t replayed;  // entries of the sequence's log that its stored state lacks
+  uint8_t guesses;   // the last rows of the span
   int index_in_span;
   int span_rows;
   int pages;
@@ -55,6 +57,7 @@ struct SamplingInfo {
   float repeat_penalty, presence_penalty, frequency_penalty;
   int recent, recent_count;  // tokens
   int biases, bias_count;    // LogitBias
+  int position;              // of the new token
   int pick;                  // index into PickArgs::picks
 };
 
@@ -261,13 +264,22 @@ struct ConvolutionArgs {
   int64_t state_floats;  // from one sequence to the next
 };
 
+// What a span's guesses would add to a state. An entry for each guess.
+struct LogArgs {
+  float* entries;  // of sequence 0
+  int64_t floats;  // from one sequence to the next
+  // For the kernels that only replay.
+  int sequence, replayed;
+};
+
 struct ShortConvolutionArgs {
   Trace* trace;
   const int* table;
   ConvolutionArgs convolution;
   View in, out;
   int channels, rows;
-  int run;  // rows for each block
+  int run;      // rows for each block
+  LogArgs log;  // an entry: [channels] inputs
 };
 
 constexpr int kDeltaSize = 128;
@@ -279,6 +291,14 @@ constexpr int kValueRecordBytes = kDeltaChunk * kDeltaSize * 2 + 2 * 512 + 2 * k
 constexpr int kDeltaStepSharedBytes = (3 + 2 * 16 + 2) * kDeltaSize * 4;
 constexpr int kDeltaChunkSharedBytes = (2 * kDeltaChunk * (kDeltaSize + 4) + 10 * 256) * 4;
 constexpr int kDeltaScanSharedBytes = 2 * (kKeyRecordBytes + kValueRecordBytes + kDeltaChunk * (kDeltaSize + 4) * 4);
+
+// An entry of the log, for one value head: the inputs of its convolution, and the update state = decay * state + key x
+// change.
+struct alignas(16) DeltaEntry {
+  float inputs[3 * kDeltaSize];
+  float key[kDeltaSize], change[kDeltaSize];
+  float decay;
+};
 
 struct DeltaArgs {
   Trace* trace;
@@ -293,6 +313,19 @@ struct DeltaArgs {
   int rows;
   uint8_t* key_records;    // [chunk][key head]
   uint8_t* value_records;  // [chunk][value head]
+  LogArgs log;             // an entry: [value heads] DeltaEntry
+};
+
+// Grid: (runs of 256 columns, rows). The drafts' own row follows the entries of the log.
+struct CarryArgs {
+  Trace* trace;
+  const int* table;
+  View in, out;
+  int width;
+  float* state;  // of sequence 0
+  int64_t state_floats;
+  LogArgs log;
+  int draft_entry;  // -1 in the model's stage
 };
 
 constexpr int kLogitRun = 256;  // logits of which one best is kept
@@ -310,7 +343,8 @@ struct PickArgs {
   uint64_t* bests;       // [row][runs]
   uint64_t* candidates;  // [row][vocabulary]
   Token* last_picks;
-  Token* picks;  // in host memory
+  Token* picks;            // in host memory
+  const int32_t* columns;  // as Logits::columns
 };
 
 // What one lane gives to each primitive, and what it gets back.

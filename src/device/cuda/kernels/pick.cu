@@ -24,6 +24,7 @@ HEARTH_DEVICE SamplingInfo sampling_of(const PickArgs& args, const RowInfo& row)
 }
 
 // Grid: (blocks of logits, rows); a warp for each run.
+template <bool Trimmed>
 struct FinishLogits {
   static HEARTH_DEVICE void run(const PickArgs& args) {
     const RowInfo row = row_info(args.table, block_y());
@@ -49,7 +50,8 @@ struct FinishLogits {
     const int own = kLogitRun * warp_index() + lane_index();
 #pragma unroll
     for (int i = 0; i < kLogitRun / 32; ++i) {
-      logits[i] = row_of<float>(args.in, block_y())[lesser(first + own + 32 * i, args.vocabulary - 1)] * args.scale;
+      const int token = lesser(first + own + 32 * i, args.vocabulary - 1);
+      logits[i] = row_of<float>(args.in, block_y())[Trimmed ? greater(args.columns[token], 0) : token] * args.scale;
     }
     uint64_t best = 0;
 #pragma unroll
@@ -57,6 +59,7 @@ struct FinishLogits {
       const int index = own + 32 * i;
       if (first + index >= args.vocabulary) break;
       float logit = args.cap != 0 ? args.cap * tanhf(fast_divide(logits[i], args.cap)) : logits[i];
+      if (Trimmed && args.columns[first + index] < 0) logit = kMinusInfinity;
       args.logits[block_y() * args.vocabulary + first + index] = logit;
       logit += biases[index];
       if (counts[index] > 0) {
@@ -256,15 +259,18 @@ struct Pick {
     if (lane_index() == 0) atomic_max(&shared.best, best);
     sync_block();
     const Token token =
-        sampling.temperature > 0 ? draw(args, sampling, row.position + 1, bests) : token_of(shared.best);
-    if (thread_index() == 0) args.picks[sampling.pick] = args.last_picks[row.sequence] = token;
+        sampling.temperature > 0 ? draw(args, sampling, sampling.position, bests) : token_of(shared.best);
+    if (thread_index() != 0) return;
+    args.picks[sampling.pick] = token;
+    if (row.guesses == 0) args.last_picks[row.sequence] = token;
   }
 };
 
 }  // namespace
 
 void add_pick_kernels(KernelTable& table) {
-  table[{"logits", 0}] = kernel_of<FinishLogits, PickArgs, 256>();
+  table[{"logits", 0}] = kernel_of<FinishLogits<false>, PickArgs, 256>();
+  table[{"logits", 1}] = kernel_of<FinishLogits<true>, PickArgs, 256>();
   table[{"pick", 0}] = kernel_of<Pick, PickArgs, Pick::kThreads>();
 }
 

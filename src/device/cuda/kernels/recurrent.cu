@@ -1,11 +1,20 @@
-// The short convolution, and the delta rule for generated tokens.
+// The short convolution, the delta rule for generated tokens, and a drafter's carried row.
+//
+// The `Guesses` variants also replay the log that an earlier pass left, store the state before a span's guesses, and
+// log those. Whichever thread overwrites a part of the log has read it itself, or passed a barrier with all that did.
 #include "device/cuda/kernels/recurrent_parts.cuh"
 
 namespace hearth::cuda {
 namespace {
 
+HEARTH_DEVICE Floats replayed_history(const ShortConvolutionArgs& args, const RowInfo& row, int index) {
+  return window_after(load_history(args.convolution, row, index), 0, row.replayed,
+                      [&](int entry) { return log_of(args.log, row)[entry * args.channels + index]; });
+}
+
 // Grid: (runs of 128 channels, runs of rows). A run that starts a span also leaves the span's history; the others
 // start at least kMaxTaps rows into it, or do nothing.
+template <bool Guesses>
 struct Convolve {
   static HEARTH_DEVICE void run(const ShortConvolutionArgs& args) {
     const int index = block_x() * 128 + thread_index(), first = block_y() * args.run;
@@ -14,7 +23,11 @@ struct Convolve {
     if (index >= args.channels || (args.run == 1 && !starts)) return;
     Channel channel;
     channel.load_taps(args.convolution, index);
-    channel.window = starts ? load_history(args.convolution, row, index) : Floats{};
+    if constexpr (Guesses) {
+      channel.window = replayed_history(args, row, index);
+    } else {
+      channel.window = starts ? load_history(args.convolution, row, index) : Floats{};
+    }
     await_inputs_and_release(args.trace);
 
     const auto input = [&](int at) {
@@ -29,19 +42,63 @@ struct Convolve {
       const float gate = row_of<float>(args.in, at)[args.channels + index];
       channel.push(input(at));
       store(args.out, at, index, gate * channel.output());
+      if constexpr (Guesses) {
+        const int guess = at - (span_end - row.guesses);
+        if (guess == -1) *history_of(args.convolution, row, index) = channel.window;
+        if (guess >= 0) log_of(args.log, row)[guess * args.channels + index] = channel.window[kMaxTaps - 1];
+      }
     }
-    if (starts) *history_of(args.convolution, row, index) = window_after(channel.window, end, span_end, input);
+    if (!Guesses && starts) {
+      *history_of(args.convolution, row, index) = window_after(channel.window, end, span_end, input);
+    }
   }
 };
 
+struct ReplayConvolution {
+  static HEARTH_DEVICE void run(const ShortConvolutionArgs& args) {
+    await_inputs(args.trace);
+    const int index = block_x() * 128 + thread_index();
+    const RowInfo row = replaying_row(args.log);
+    if (index < args.channels) *history_of(args.convolution, row, index) = replayed_history(args, row, index);
+  }
+};
+
+HEARTH_DEVICE Floats* own_state(const DeltaArgs& args, const RowInfo& row) {
+  return reinterpret_cast<Floats*>(delta_state(args, row, block_x())) + 8 * 32 * warp_index() + lane_index();
+}
+
+HEARTH_DEVICE DeltaEntry& delta_entry(const DeltaArgs& args, const RowInfo& row, int entry) {
+  return reinterpret_cast<DeltaEntry*>(log_of(args.log, row))[entry * args.value_heads + block_x()];
+}
+
+// `key` is the warp's eight.
+HEARTH_DEVICE void update(Floats (&state)[8], const float* key, const Floats& change, float decay) {
+#pragma unroll
+  for (int i = 0; i < 32; ++i) state[i / 4][i % 4] = fmaf(key[i / 4], change[i % 4], decay * state[i / 4][i % 4]);
+}
+
+// The very updates that the guesses made, so it needs neither sums nor barriers.
+HEARTH_DEVICE void replay(const DeltaArgs& args, const RowInfo& row, Floats (&state)[8], Floats& window) {
+#pragma unroll 1
+  for (int i = 0; i < row.replayed; ++i) {
+    const DeltaEntry& entry = delta_entry(args, row, i);
+    update(state, entry.key + 8 * warp_index(), reinterpret_cast<const Floats*>(entry.change)[lane_index()],
+           entry.decay);
+  }
+  if (thread_index() >= 3 * kDeltaSize) return;
+  window =
+      window_after(window, 0, row.replayed, [&](int i) { return delta_entry(args, row, i).inputs[thread_index()]; });
+}
+
 // Grid: (value heads, rows); the block of a span's first row does the span. The state stays in registers: warp w has
 // keys 8w to 8w + 7, and a lane four values. One pass gives M'k and M'q, since o = decay * M'q + (k . q) * delta.
+template <bool Guesses>
 struct DeltaStep {
   static HEARTH_DEVICE void run(const DeltaArgs& args) {
     const int head = block_x();
     const RowInfo row = row_info(args.table, block_y());
     if (row.index_in_span != 0) return;
-    auto* stored = reinterpret_cast<Floats*>(delta_state(args, row, head)) + 8 * 32 * warp_index() + lane_index();
+    Floats* stored = own_state(args, row);
     Floats state[8];
 #pragma unroll
     for (int i = 0; i < 8; ++i) state[i] = row.position > 0 ? stored[32 * i] : Floats{};
@@ -57,6 +114,7 @@ struct DeltaStep {
       channel.taps = delta_norm_weight(args);
       channel.window = {args.decay[head], args.alpha_bias[head], 0, 0};
     }
+    if constexpr (Guesses) replay(args, row, state, channel.window);
     await_inputs_and_release(args.trace);
 
     auto* qkv = shared_at<float>(0);
@@ -113,12 +171,23 @@ struct DeltaStep {
 
       const Floats change = reinterpret_cast<const Floats*>(delta)[lane_index()];
       decay = qkv[2 * kDeltaSize];
-#pragma unroll
-      for (int i = 0; i < 32; ++i) state[i / 4][i % 4] = fmaf(k[i / 4], change[i % 4], decay * state[i / 4][i % 4]);
+      update(state, k, change, decay);
       const bool last = at + 1 == block_y() + row.span_rows;
-      if (last) {
+      const int guess = at - (block_y() + row.span_rows - row.guesses);
+      if (Guesses ? guess == -1 : last) {
 #pragma unroll
         for (int i = 0; i < 8; ++i) stored[32 * i] = state[i];
+        if (Guesses && convolves) *history_of(args.convolution, row, history) = channel.window;
+      }
+      if (Guesses && guess >= 0) {
+        DeltaEntry& entry = delta_entry(args, row, guess);
+        if (convolves) {
+          entry.inputs[thread_index()] = channel.window[kMaxTaps - 1];
+        } else {
+          entry.key[value] = qkv[kDeltaSize + value];
+          entry.change[value] = delta[value];
+          if (value == 0) entry.decay = decay;
+        }
       }
       if (warp_index() == 15) {
         const Floats o = reinterpret_cast<const Floats*>(out)[lane_index()];
@@ -126,15 +195,65 @@ struct DeltaStep {
       }
       if (!last) sync_block();
     }
-    if (convolves) *history_of(args.convolution, row, history) = channel.window;
+    if (!Guesses && convolves) *history_of(args.convolution, row, history) = channel.window;
+  }
+};
+
+// Grid: value heads.
+struct ReplayDelta {
+  static HEARTH_DEVICE void run(const DeltaArgs& args) {
+    await_inputs(args.trace);
+    const RowInfo row = replaying_row(args.log);
+    const bool convolves = thread_index() < 3 * kDeltaSize;
+    const int history = block_x() * 3 * kDeltaSize + thread_index();
+    Floats* stored = own_state(args, row);
+    Floats state[8];
+#pragma unroll
+    for (int i = 0; i < 8; ++i) state[i] = stored[32 * i];
+    Floats window = convolves ? load_history(args.convolution, row, history) : Floats{};
+    replay(args, row, state, window);
+#pragma unroll
+    for (int i = 0; i < 8; ++i) stored[32 * i] = state[i];
+    if (convolves) *history_of(args.convolution, row, history) = window;
+  }
+};
+
+// The block of a span's first row alone touches its state and log. This may be the first kernel after the table's
+// fetch, so it reads nothing early.
+struct CarryRow {
+  static HEARTH_DEVICE void run(const CarryArgs& args) {
+    await_inputs_and_release(args.trace);
+    const int column = block_x() * 256 + thread_index(), at = block_y();
+    if (column >= args.width) return;
+    const RowInfo row = row_info(args.table, at);
+    const auto in = [&](int index) { return row_of<float>(args.in, index)[column]; };
+    if (row.index_in_span > 0) {
+      if (args.out.data != nullptr) store(args.out, at, column, in(at - 1));
+      return;
+    }
+    const auto entry = [&](int index) -> float& { return log_of(args.log, row)[index * args.width + column]; };
+    float& stored = args.state[row.sequence * args.state_floats + column];
+    const bool drafts = args.draft_entry >= 0;
+    if (args.out.data != nullptr) {
+      store(args.out, at, column, row.replayed > 0 ? entry(row.replayed - 1) : row.position > 0 || drafts ? stored : 0);
+    }
+    if (args.in.data == nullptr) return;
+    const int first_guess = at + row.span_rows - row.guesses;
+    (drafts ? entry(args.draft_entry) : stored) = in(first_guess - 1);
+    for (int guess = 0; guess < row.guesses; ++guess) entry(guess) = in(first_guess + guess);
   }
 };
 
 }  // namespace
 
 void add_recurrent_kernels(KernelTable& table) {
-  table[{"short convolution", 0}] = kernel_of<Convolve, ShortConvolutionArgs, 128>();
-  table[{"delta step", 0}] = kernel_of<DeltaStep, DeltaArgs, 512, 2>();
+  table[{"short convolution", 0}] = kernel_of<Convolve<false>, ShortConvolutionArgs, 128>();
+  table[{"short convolution", 1}] = kernel_of<Convolve<true>, ShortConvolutionArgs, 128>();
+  table[{"replay convolution", 0}] = kernel_of<ReplayConvolution, ShortConvolutionArgs, 128>();
+  table[{"delta step", 0}] = kernel_of<DeltaStep<false>, DeltaArgs, 512, 2>();
+  table[{"delta step", 1}] = kernel_of<DeltaStep<true>, DeltaArgs, 512>();
+  table[{"replay delta rule", 0}] = kernel_of<ReplayDelta, DeltaArgs, 512>();
+  table[{"carry", 0}] = kernel_of<CarryRow, CarryArgs, 256>();
 }
 
 }  // namespace hearth::cuda

@@ -30,6 +30,14 @@ HEARTH_DEVICE Floats load_history(const ConvolutionArgs& args, const RowInfo& ro
   return row.position > 0 ? *history_of(args, row, index) : Floats{};
 }
 
+HEARTH_DEVICE float* log_of(const LogArgs& log, const RowInfo& row) { return log.entries + row.sequence * log.floats; }
+
+// Stands for a span without rows, for a kernel that only replays.
+HEARTH_DEVICE RowInfo replaying_row(const LogArgs& log) {
+  return {
+      .position = 1, .sequence = static_cast<int16_t>(log.sequence), .replayed = static_cast<uint8_t>(log.replayed)};
+}
+
 // Pushes input(i) for the last rows of [from, to): those that are still in the window afterwards.
 template <class Input>
 HEARTH_DEVICE Floats window_after(Floats window, int from, int to, Input input) {
