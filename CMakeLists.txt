@@ -19,7 +19,7 @@ include(cmake/cuda.cmake)
 include(cmake/targets.cmake)
 
 # Each folder may use only those before it.
-foreach(folder base format text device device/reference device/cpu device/cuda model engine chat store options server cli)
+foreach(folder base format text device device/reference device/cpu device/cuda model engine chat store options server cli mpi)
   add_subdirectory(src/${folder})
 endforeach()
 

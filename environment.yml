@@ -17,4 +17,5 @@ dependencies:
   - libutf8proc
   - fmt
   - libedit
+  - mpich
   - gtest

@@ -1,3 +1,8 @@
+function(hearth_warnings target)
+  target_compile_options(${target} PRIVATE
+    $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${HEARTH_WERROR}>:-Werror>>)
+endfunction()
+
 # hearth_library(name [RECURSE] USES targets...): the .cpp files of this folder as the library hearth_<name>.
 function(hearth_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "RECURSE" "" "USES")
@@ -11,8 +16,7 @@ function(hearth_library name)
   target_link_libraries(hearth_${name} PUBLIC ${arg_USES})
   # Every FMA is written out, so that results do not depend on what the optimiser fuses.
   target_compile_options(hearth_${name} PUBLIC $<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off>)
-  target_compile_options(hearth_${name} PRIVATE
-    $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${HEARTH_WERROR}>:-Werror>>)
+  hearth_warnings(hearth_${name})
 endfunction()
 
 # hearth_test(name USES targets...): the .cpp files of this folder as the GoogleTest program <name>_test.

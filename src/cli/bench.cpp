@@ -10,10 +10,10 @@
 #include "cli/commands.h"
 #include "cli/loading.h"
 #include "cli/stopwatch.h"
-#include "cli/workload.h"
 #include "device/cuda/cuda_device.h"
-#include "model/devices.h"
 #include "model/load.h"
+#include "model/planned_model.h"
+#include "model/work.h"
 
 namespace hearth {
 namespace {
@@ -109,20 +109,20 @@ class Bench {
     return known->second;
   }
 
-  std::vector<Stop> plan_depths(const Model& model, const Options& variant, bool has_gpu) const {
+  std::vector<Stop> plan_depths(const ModelFile& file, const Model& model, const Options& variant, bool has_gpu) const {
     LoadSettings load = variant.load;
     // A row says where the layers were, so the plan chooses only if it is asked to.
     if (has_gpu && !load.gpu_layers && last_given(variant, "-fitt") == nullptr) load.gpu_layers = kAllLayers;
     load.report = [](const std::string& line) { log_debug("{}", line); };
     int longest = 0;
     for (const BenchTest test : tests_) longest = std::max(longest, test.prompt + test.generated);
-    const Hardware hardware = find_hardware(load);
+    const Hardware hardware = find_hardware(file, model, load);
     std::vector<Stop> stops;
     for (const int depth : depths_) {
       load.context = depth + longest;
       Stop& stop = stops.emplace_back(depth, load);
       try {
-        stop.plan = make_plan(model, load, hardware.budgets);
+        stop.plan = make_plan(model, load, hardware.budgets, hardware.link);
       } catch (const Error& error) {
         stop.misfit = error.what();
       }
@@ -134,8 +134,8 @@ class Bench {
     restrict_to_cpus(all_cpus_);
     prepare_process(variant.memory);
     const ModelFile file = open_located(location, variant);
-    const Model model = build_model(file);
-    const Workload workload(model.program);
+    const Model model = build_model(file, variant.load);
+    const Work workload(model.program);
     BenchRow row{.settings = &variant,
                  .model_file = location,
                  .model_type = model_type(file),
@@ -144,7 +144,7 @@ class Bench {
                  .gpu = gpu_names(variant.load)};
     if (row.gpu.empty() && options_.ceilings) row.ceilings = ceilings_for(variant);
 
-    const std::vector<Stop> stops = plan_depths(model, variant, !row.gpu.empty());
+    const std::vector<Stop> stops = plan_depths(file, model, variant, !row.gpu.empty());
     for (auto first = stops.begin(); first != stops.end();) {
       auto end = first + 1;
       while (end != stops.end() && can_share_runner(end[-1], *end)) ++end;
@@ -153,7 +153,7 @@ class Bench {
     }
   }
 
-  void run_stops(const ModelFile& file, const Workload& workload, std::span<const Stop> stops, BenchRow row) {
+  void run_stops(const ModelFile& file, const Work& workload, std::span<const Stop> stops, BenchRow row) {
     if (!stops[0].plan) {
       row.depth = stops[0].depth;
       row.misfit = stops[0].misfit;
@@ -169,7 +169,7 @@ class Bench {
       row.depth = stop.depth;
       row.step_tokens = stop.plan->capacity.step_tokens;
       row.host_bytes = stop.plan->footprints[kHost].total();
-      row.gpu_bytes = stop.plan->footprints[kGpu].total();
+      row.gpu_bytes = gpu_bytes(stop.plan->footprints);
       log_debug("depth {}: {} tokens were added to the cache", stop.depth, stopwatch.go_to(stop.depth));
       for (const BenchTest test : tests_) {
         row.test = test;

@@ -12,6 +12,7 @@
 #include "cli/recipes.h"
 #include "cli/version.h"
 #include "device/cuda/cuda_device.h"
+#include "model/cluster/cluster.h"
 #include "options/reference.h"
 #include "server/router/child.h"
 #include "store/catalogue.h"
@@ -39,6 +40,7 @@ int download_command(const Options& options) {
 constexpr CommandRow kCommands[] = {
     {"run", kRun, "[MODEL]", "Chat with a model in the terminal", run_command},
     {"serve", kServe, "[MODEL]", "Answer clients over HTTP with one model, or with any on this machine", serve_command},
+    {"plan", kPlan, "[MODEL]", "Say what fits and how fast it will be, before any download", plan_command},
     {"bench", kBench, "[MODEL...]", "Time prompts and generation", bench_command},
     {"compare", kCompare, "URL...", "Time OpenAI and Ollama servers against each other", compare_command},
     {"perplexity", kPerplexity, "[MODEL]", "Score a text, or compare with a base model's logits", perplexity_command},
@@ -130,6 +132,16 @@ void print_cached_models() {
 }
 
 // `call` is how the command was started, such as "hearth serve" or "llama-server".
+// Under an MPI launcher the command runs on rank 0, and the others lend it their devices.
+int run_among_ranks(const CommandRow& row, Options options) {
+  const bool loads = (row.command & (kRun | kServe | kBench | kPerplexity)) != 0;
+  const std::unique_ptr<Cluster> cluster = loads ? Cluster::join(std::string(version().commit)) : nullptr;
+  options.load.cluster = cluster.get();
+  if (!cluster || cluster->leads()) return row.run(options);
+  cluster->follow(open_named_model(options), expand_sweeps(options).front().load);
+  return 0;
+}
+
 int dispatch(const CommandRow& row, const std::string& call, Words arguments) {
   Options options = parse_options(row.command, arguments);
   options.ollama.is_called_ollama = call.starts_with("ollama ");
@@ -145,7 +157,7 @@ int dispatch(const CommandRow& row, const std::string& call, Words arguments) {
       for (const std::string& note : options.notes) log_info("{}", note);
       if ((row.command & (kRun | kServe | kPlan)) != 0) apply_recipe(options);
       prepare_process(options.memory);
-      return row.run(options);
+      return run_among_ranks(row, options);
     case Errand::help:
       fmt::print("Usage: {} {} [FLAGS]\n{}{}\n{}", call, row.arguments, row.summary, row.summary.empty() ? "" : ".\n",
                  describe_flags(row.command));

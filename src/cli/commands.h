@@ -10,6 +10,7 @@ int llama_cli_command(const Options& options);
 int llama_completion_command(const Options& options);
 int serve_command(const Options& options);
 int child_command(const Options& options);  // a model's process behind a router
+int plan_command(const Options& options);
 int bench_command(const Options& options);
 int compare_command(const Options& options);
 int perplexity_command(const Options& options);

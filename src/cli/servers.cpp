@@ -71,6 +71,7 @@ int serve_command(const Options& options) {
     serve(server_settings(options), [&] { return service_of_one_model(options); });
     return 0;
   }
+  if (options.load.cluster != nullptr) fail("under an MPI launcher, a server has one model and does not sleep");
   forget_variables_of_the_router();
   mallopt(M_MMAP_THRESHOLD, 1 << 18);  // fixed, so that what a large request or header took always goes back
   serve(server_settings(options), [&] { return routing_service(options, is_single); });

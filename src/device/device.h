@@ -69,10 +69,10 @@ class Executable {
   virtual void commit(int /*sequence*/, int /*kept_guesses*/) {}
 
   // These happen in order with the steps. Saved bytes suit only the same model, placement and kind of device.
-  size_t bytes_of(Unit unit) const;
-  void copy(Unit unit, int from, int to);
-  void save(Unit unit, int index, std::span<uint8_t> bytes);
-  void restore(Unit unit, int index, std::span<const uint8_t> bytes);
+  virtual size_t bytes_of(Unit unit) const;
+  virtual void copy(Unit unit, int from, int to);
+  virtual void save(Unit unit, int index, std::span<uint8_t> bytes);
+  virtual void restore(Unit unit, int index, std::span<const uint8_t> bytes);
 
  protected:
   // Unit i has `bytes` at first + i * stride, in the device's memory.
@@ -82,7 +82,7 @@ class Executable {
     size_t stride = 0;
   };
 
-  virtual std::vector<Extent> extents(Unit unit) const = 0;
+  virtual std::vector<Extent> extents(Unit /*unit*/) const { return {}; }
 
   // Brings the sequence's extents up to its last commit.
   virtual void settle(int /*sequence*/) {}
@@ -98,6 +98,10 @@ class Device {
 
   virtual std::string name() const = 0;         // "CPU", "CUDA0"
   virtual std::string description() const = 0;  // the maker's name for it
+
+  virtual bool is_gpu() const { return false; }
+  // For a device of another process: this process's end of the link to it.
+  virtual std::shared_ptr<Collective> link() const { return nullptr; }
 
   // What load() allocates. Reads no weights.
   virtual Footprint measure(const Program& program, const Capacity& capacity) const = 0;

@@ -36,7 +36,8 @@ HostExecutable::HostExecutable(Program program, const Capacity& capacity)
 }
 
 size_t HostExecutable::value_bytes(const Program& program, const Capacity& capacity) {
-  return lay_out_values(program, capacity).bytes + lay_out_kept(program, capacity).bytes;
+  return lay_out_values(program, capacity).bytes + lay_out_kept(program, capacity).bytes +
+         HostGather::bytes(program, capacity);
 }
 
 ArenaLayout HostExecutable::lay_out_values(const Program& program, const Capacity& capacity) {
@@ -95,7 +96,7 @@ void HostExecutable::run(int stage, const Step& step, Exchange& exchange) {
     } else if (const auto* carrying = std::get_if<Carry>(&op)) {
       carry(*carrying, step);
     } else if (!rows(leading).empty()) {
-      execute(op);
+      std::holds_alternative<Gather>(op) ? gather_.run(std::get<Gather>(op), *this) : execute(op);
     }
     log_guesses(op, step);
   }

@@ -8,6 +8,7 @@
 #include "base/pages.h"
 #include "device/arena.h"
 #include "device/device.h"
+#include "device/host_gather.h"
 #include "device/rollback.h"
 
 namespace hearth {
@@ -33,8 +34,8 @@ struct StateRun {
 };
 
 // What the devices that compute in host memory share: a step's rows, the values' storage, imports and exports, the
-// guesses' log, KeepOutputs, Carry, Logits, picks and the queue of results. A device adds the other operations, with
-// their cache and state.
+// guesses' log, KeepOutputs, Carry, Gather, Logits, picks and the queue of results. A device adds the other operations,
+// with their cache and state.
 class HostExecutable : public Executable {
  public:
   void run(int stage, const Step& step, Exchange& exchange) final;
@@ -67,7 +68,7 @@ class HostExecutable : public Executable {
  protected:
   HostExecutable(Program program, const Capacity& capacity);
 
-  // Runs an operation of program() that has rows or tokens to replay, other than KeepOutputs, Carry and Logits.
+  // Runs an operation of program() that has rows or tokens to replay, other than those named above.
   virtual void execute(const Op& op) = 0;
 
   // Applies the scale and the cap, in place.
@@ -107,6 +108,7 @@ class HostExecutable : public Executable {
   KeptLayout kept_layout_;
   Pages values_, kept_;
   Rollback rollback_;
+  HostGather gather_;
   Value carried_value_;  // the model's Carry::in
   std::vector<TokenRow> all_rows_, output_rows_;
   std::vector<StateRun> state_runs_;

@@ -1,9 +1,12 @@
 #pragma once
 
+#include <memory>
 #include <optional>
+#include <string>
 #include <variant>
 #include <vector>
 
+#include "device/functions.h"
 #include "device/kv_cache.h"
 #include "format/tensor.h"
 
@@ -37,23 +40,6 @@ struct ValueShape {
   Head head = Head::none;  // whose logits these are
 
   bool is_computed(bool whole_vocabulary) const { return head != (whole_vocabulary ? Head::trimmed : Head::whole); }
-};
-
-// x / sqrt(mean(x^2) + epsilon) * weight, over each run of `width` columns. Width 0: no norm. No weight: ones.
-struct Norm {
-  int width = 0;
-  float epsilon = 0;
-  std::vector<float> weight;  // [width]
-
-  explicit operator bool() const { return width != 0; }
-};
-
-// How a gate g and its partner u give one number.
-enum class Activation : uint8_t {
-  none,
-  silu,          // silu(g) * u
-  gelu,          // gelu(g) * u, in the tanh form
-  clamped_silu,  // g' * sigmoid(1.702 g') * (clamp(u, -7, 7) + 1), with g' = min(g, 7)
 };
 
 struct Affine {
@@ -183,6 +169,23 @@ struct Carry {
   Value out;
 };
 
+// Joins what the ranks of a tensor split have computed, so that every rank has the same bits. The parts have the same
+// rows.
+struct Gather {
+  struct Part {
+    Value in;  // this rank's, if it has any
+    Value out;
+    std::vector<int> widths;  // of each rank's `in`
+    bool sums = false;        // in the order of the ranks; otherwise they lie side by side
+
+    int columns_before(size_t rank) const;
+  };
+
+  std::vector<Part> parts;
+
+  std::vector<size_t> bytes_by_rank(size_t rows) const;
+};
+
 // A step's result: logits = cap * tanh(scale * in / cap), or scale * in where cap is 0.
 struct Logits {
   Value in;
@@ -194,8 +197,8 @@ struct Logits {
   int vocabulary() const { return columns.empty() ? in.width : static_cast<int>(columns.size()); }
 };
 
-using Op =
-    std::variant<Embed, KeepOutputs, Combine, Linear, Experts, Attention, ShortConvolution, DeltaRule, Carry, Logits>;
+using Op = std::variant<Embed, KeepOutputs, Combine, Linear, Experts, Attention, ShortConvolution, DeltaRule, Carry,
+                        Gather, Logits>;
 
 // Operations that a device runs without a pause. Values from and for other devices pass through host memory.
 // A GPU keeps no value from one stage to the next.
@@ -209,6 +212,10 @@ struct Stage {
   bool drafts = false;  // runs for steps of draft spans, as no other stage does
 };
 
+class Collective;
+
+constexpr int kMostDevices = 16;  // beside the host
+
 // One device's share of a model: a single stage if it has all of it. Ids mean the same on every device, so `values`
 // and `caches` list those of the whole model, and a device holds only the ones that its stages use.
 struct Program {
@@ -217,6 +224,10 @@ struct Program {
   std::vector<Stage> stages;
   // The drafter writes no cache, and every span of a round stands at the last token that the model has seen.
   bool drafts_stand_still = false;
+
+  int rank = 0;                            // in a tensor split
+  std::shared_ptr<Collective> collective;  // needed only to load it
+  std::vector<uint8_t> origin;             // from which another process makes the same program, given the same model
 };
 
 // The values that an operation reads and writes, without absent ones.
@@ -224,6 +235,16 @@ std::vector<Value> inputs_of(const Op& op);
 std::vector<Value> outputs_of(const Op& op);
 // The value whose rows say when an operation runs: its first output, or else its first input.
 Value leading_value(const Op& op);
+
+struct MatrixUse {
+  const Tensor* weight;
+  int used;  // of its matrices, by each token
+};
+
+// What an operation multiplies by.
+std::vector<MatrixUse> matrices_of(const Op& op);
+
+bool has_logits(const Stage& stage);
 
 // Whether an operation has a part in Unit::state.
 bool has_state(const Op& op);

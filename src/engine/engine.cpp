@@ -171,6 +171,8 @@ const SamplingSettings& Engine::defaults() const { return thread_->defaults; }
 std::vector<SlotStatus> Engine::slots() const { return thread_->report().first; }
 EngineMetrics Engine::metrics() const { return thread_->report().second; }
 
+const std::vector<DeviceMemory>& Engine::memory() const { return thread_->shape.memory; }
+
 bool Engine::drafts() const {
   const DraftPolicy& policy = thread_->settings.drafting;
   return thread_->shape.capacity.guesses > 0 && policy.most != 0 &&

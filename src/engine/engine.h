@@ -152,6 +152,7 @@ class Engine {
   int vocabulary() const;
   int embedding_width() const;  // 0 unless the model was loaded to give embeddings, and then it gives nothing else
   bool drafts() const;
+  const std::vector<DeviceMemory>& memory() const;
   const SamplingSettings& defaults() const;  // with every field set
 
   std::vector<SlotStatus> slots() const;

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "model/checkpoint/rearrange.h"
 #include "base/error.h"
+#include "model/checkpoint/rearrange.h"
 #include "model/drafters/mtp_layout.h"
 
 namespace hearth {

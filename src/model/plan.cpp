@@ -3,10 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <deque>
 
 #include "base/error.h"
 #include "base/portable.h"
 #include "model/drafters/companion.h"
+#include "model/split/balance.h"
 
 namespace hearth {
 namespace {
@@ -24,8 +26,6 @@ constexpr int kMostGpuGuesses = 15;  // a pass has 16 tokens, and a longer span 
 constexpr int kUsefulGuesses = 3;
 constexpr size_t kMostSpilled = size_t{8} << 30;
 
-size_t mib(size_t bytes) { return ceil_div(bytes, size_t{1} << 20); }
-
 // The largest n in [low, high] that passes a test which only gets harder with n, or low - 1.
 int largest(int low, int high, const std::function<bool(int)>& passes) {
   if (high < low || passes(high)) return std::max(high, low - 1);
@@ -42,19 +42,61 @@ void check_range(std::string_view what, int value, int low, int high) {
   if (value < low || value > high) fail("{} is {}; it must be from {} to {}", what, value, low, high);
 }
 
-size_t bytes_of(const std::vector<StreamedRun>& runs) {
-  size_t bytes = 0;
-  for (const StreamedRun& run : runs) bytes += run.bytes;
-  return bytes;
-}
-
 struct Choice {
   Placement placement;
   int context = 0;
   int step = 0;
   int extra_sequences = 0;  // beyond those that the user asked for
   int extra_guesses = 0;    // likewise
+
+  bool operator==(const Choice&) const = default;
 };
+
+// A model and its companion in one placement.
+struct Scales {
+  Scales(const Model& model, const Placement& placement)
+      : model(model), placement(placement), split(split_program(model, placement)) {
+    if (model.companion) companion = split_program(*model.companion, companion_placement(model, placement));
+  }
+
+  PerSide<Footprint> weigh(const Capacity& capacity, const PerSide<Budget>& budgets) const {
+    PerSide<Footprint> all;
+    const auto add = [&](const SplitProgram& programs, const Capacity& room) {
+      for (Side side = 0; side < std::ssize(all); ++side) {
+        if (programs.programs[side].stages.empty()) continue;
+        const auto [weights, cache, scratch] = budgets[side].device->measure(programs.programs[side], room);
+        all[side] = {all[side].weights + weights, all[side].cache + cache, all[side].scratch + scratch};
+      }
+    };
+    add(split, capacity);
+    if (model.companion) add(companion, companion_capacity(model, capacity));
+    return all;
+  }
+
+  const Model& model;
+  Placement placement;
+  SplitProgram split, companion;
+};
+
+// The first rule that matches one of an operation's weights decides.
+std::vector<Pin> pins_of(const Model& model, const LoadSettings& settings) {
+  std::vector<Pin> pins;
+  if (settings.tensor_rules.empty() && !settings.cache_on_host) return pins;
+  for (const Op& op : model.program.stages[0].ops) {
+    std::vector<MatrixUse> uses = matrices_of(op);
+    if (const auto* embed = std::get_if<Embed>(&op)) uses.push_back({&embed->table, 1});
+    const auto rule = std::ranges::find_if(settings.tensor_rules, [&](const TensorRule& each) {
+      return std::ranges::any_of(uses, [&](const MatrixUse& use) { return each.matches(use.weight->name); });
+    });
+    const bool remembers =
+        std::holds_alternative<Attention>(op) || (has_state(op) && !std::holds_alternative<Carry>(op));
+    pins.push_back(remembers && settings.cache_on_host   ? Pin::host
+                   : rule == settings.tensor_rules.end() ? Pin::none
+                   : rule->on_gpu                        ? Pin::gpu
+                                                         : Pin::host);
+  }
+  return pins;
+}
 
 class Planner {
  public:
@@ -71,11 +113,13 @@ class Planner {
   }
 
   // Starts from the least that the user accepts, and then spends what is left in the order of what helps most.
-  Choice choose() {
-    Choice choice{{}, smallest_context(settings_.fit_context), settings_.step_tokens.value_or(kSmallestStep)};
+  Choice choose(const Placement& split) {
+    Choice choice{split, smallest_context(settings_.fit_context), settings_.step_tokens.value_or(kSmallestStep)};
+    choice.placement.pins = pins_of(model_, settings_);
     choice.placement = place(choice);
     note_host_weights(choice.placement);
     if (!fits(choice, 0)) choice.context = smallest_context(last_resort());
+    if (!fits(choice, 0)) balance(choice);
     if (!has_room(kGpu, choice, 0) || !has_room(kHost, choice, 0)) refuse(choice);
     if (!fits(choice, 0)) host_weights_ = 0;  // the user's context has already taken their room
 
@@ -85,14 +129,18 @@ class Planner {
     if (choice.placement.gpu_layers > layers_) {
       Choice whole = choice;
       whole.placement.gpu_embeddings = true;
-      const bool is_free = measure(choice, kGpu).weights == measure(whole, kGpu).weights;  // the head is that table
-      if (has_room(kGpu, whole, is_free ? 0 : margin)) choice = whole;
+      // The head may be that table. In a layer split a step waits for the host anyway.
+      const Side first = gpus_of(choice.placement)[0];
+      const bool is_free = measure(choice, first).weights == measure(whole, first).weights;
+      const bool helps = choice.placement.by_tensor || gpus_of(choice.placement).size() == 1;
+      if ((is_free || helps) && has_room(kGpu, whole, is_free ? 0 : margin)) choice = whole;
     }
-    if (choice.placement.gpu_layers > 0) widen_step(choice, kGpuStep, margin);
+    if (on_gpu(choice)) widen_step(choice, kGpuStep, margin);
     add_sequences(choice, kUsefulSequences, margin, std::numeric_limits<size_t>::max());
     choice.context = std::max(choice.context, largest_context(choice, wanted_context_, margin));
+    if (balance(choice)) choice.context = std::max(choice.context, largest_context(choice, wanted_context_, margin));
     add_sequences(choice, kMostSequences, margin, total_bytes(choice) * 17 / 16);
-    if (settings_.stream && choice.placement.gpu_layers > 0) {
+    if (settings_.stream && on_gpu(choice) && !choice.placement.by_tensor) {
       choice = with_streaming(choice, has_room(kGpu, choice, margin) ? margin : margin / 4);
     }
     return choice;
@@ -111,15 +159,16 @@ class Planner {
       choice.extra_guesses = extra;
       return fits(choice, settings_.fit_margin / 2);
     });
-    Plan plan{choice.placement,
-              capacity(choice),
-              {measure(choice, kHost), measure(choice, kGpu)},
-              streamed_runs(model_, choice.placement)};
+    Plan plan{choice.placement, capacity(choice), footprints(choice), streamed_runs(model_, choice.placement)};
     plan.capacity.spill_bytes = spill_bytes(plan);
     return plan;
   }
 
  private:
+  bool on_gpu(const Choice& choice) const {
+    return std::ranges::any_of(gpus_of(choice.placement), [&](Side side) { return budgets_[side].device->is_gpu(); });
+  }
+
   int last_resort() const { return std::min({settings_.fit_context, kLastResortContext, wanted_context_}); }
 
   void note_host_weights(const Placement& placement) {
@@ -132,7 +181,7 @@ class Planner {
   }
 
   Capacity capacity(const Choice& choice) const {
-    const bool on_gpu = choice.placement.gpu_layers > 0;
+    const bool on_gpu = this->on_gpu(choice);
     const int sequences = settings_.sequences + choice.extra_sequences;
     const int positions = std::max(choice.context, settings_.cache_tokens);
     int step = std::max(std::min(choice.step, positions), sequences);
@@ -160,27 +209,41 @@ class Planner {
             .guesses = guesses};
   }
 
-  Footprint measure(const Choice& choice, Side side) {
-    if (split_placement_ != choice.placement) {
-      split_ = split_program(model_, choice.placement);
-      if (model_.companion)
-        companion_ = split_program(*model_.companion, companion_placement(model_, choice.placement));
-      split_placement_ = choice.placement;
-    }
-    const auto measure_on = [&](const Program& program, const Capacity& room) {
-      return program.stages.empty() ? Footprint{} : budgets_[side].device->measure(program, room);
-    };
-    const Footprint own = measure_on(split_.programs[side], capacity(choice));
-    if (!model_.companion) return own;
-    const Footprint more = measure_on(companion_.programs[side], companion_capacity(model_, capacity(choice)));
-    return {own.weights + more.weights, own.cache + more.cache, own.scratch + more.scratch};
+  // The searches come back to the same few choices.
+  const PerSide<Footprint>& footprints(const Choice& choice) {
+    const auto known = std::ranges::find(measured_, choice, &Measured::first);
+    if (known != measured_.end()) return known->second;
+    if (!scales_ || scales_->placement != choice.placement) scales_.emplace(model_, choice.placement);
+    return measured_.emplace_back(choice, scales_->weigh(capacity(choice), budgets_)).second;
   }
 
-  size_t total_bytes(const Choice& choice) { return measure(choice, kHost).total() + measure(choice, kGpu).total(); }
+  Footprint measure(const Choice& choice, Side side) { return footprints(choice)[side]; }
 
-  bool has_room(Side side, const Choice& choice, size_t margin) {
-    const size_t needed = measure(choice, side).total();
-    return needed == 0 || needed + margin <= budgets_[side].bytes;
+  size_t total_bytes(const Choice& choice) {
+    const PerSide<Footprint>& all = footprints(choice);
+    return all[kHost].total() + gpu_bytes(all);
+  }
+
+  // The first that lacks room, of the host alone or of all the sides from kGpu on.
+  std::optional<Side> lacking(Side side, const Choice& choice, size_t margin) {
+    for (const Side each : side == kHost ? std::vector{kHost} : gpus_of(choice.placement)) {
+      const size_t needed = measure(choice, each).total();
+      if (needed != 0 && needed + margin > budgets_[each].bytes) return each;
+    }
+    return std::nullopt;
+  }
+
+  bool has_room(Side side, const Choice& choice, size_t margin) { return !lacking(side, choice, margin); }
+
+  // Moves layers between the GPUs until they are about equally full, and says whether it moved any.
+  bool balance(Choice& choice) {
+    const Placement before = choice.placement;
+    if (!settings_.shares.empty() || before.by_tensor || before.gpu_layers == 0 || members_.size() < 2) return false;
+    choice.placement = balance_layers(before, members_, budgets_, settings_.fit_margin, [&](const Placement& tried) {
+      choice.placement = tried;
+      return footprints(choice);
+    });
+    return layer_counts(choice.placement) != layer_counts(before);
   }
 
   // The CPU leaves weights in the file when RAM is short, which is too high a price for a longer context.
@@ -191,22 +254,31 @@ class Planner {
 
   // Without -ngl, the GPU takes every layer but its experts, from the head down, and then the experts too.
   Placement place(Choice choice) {
-    if (budgets_[kGpu].device == nullptr) return {};
     const int all = layers_ + 1;
+    choice.placement.gpu_layers = all;
+    members_ = gpus_of({.gpu_layers = all, .shares = choice.placement.shares, .by_tensor = true});
+    if (budgets_[members_[0]].device == nullptr) return {};
     const int host_experts = std::clamp(settings_.cpu_moe_layers, 0, layers_);
-    if (settings_.gpu_layers || !settings_.fit)
-      return {std::clamp(settings_.gpu_layers.value_or(all), 0, all), host_experts};
-
     const bool has_experts = std::ranges::any_of(model_.program.stages[0].ops,
                                                  [](const Op& op) { return std::holds_alternative<Experts>(op); });
     const int movable_experts = has_experts ? layers_ - host_experts : 0;
-    const auto at_level = [&](int level) {
-      return Placement{std::min(level, all), host_experts + movable_experts - std::max(level - all, 0)};
+    const auto move_to = [&](int gpu_layers, int cpu_moe_layers) {
+      choice.placement.gpu_layers = gpu_layers;
+      choice.placement.cpu_moe_layers = cpu_moe_layers;
+      balance(choice);
+      return choice.placement;
     };
-    return at_level(largest(1, all + movable_experts, [&](int level) {
-      choice.placement = at_level(level);
-      return has_room(kGpu, choice, settings_.fit_margin);
-    }));
+    if (settings_.gpu_layers || !settings_.fit || !on_gpu(choice)) {
+      return move_to(std::clamp(settings_.gpu_layers.value_or(all), 0, all), host_experts);
+    }
+    Placement best{.cpu_moe_layers = host_experts + movable_experts};
+    largest(1, all + movable_experts, [&](int level) {
+      move_to(std::min(level, all), host_experts + movable_experts - std::max(level - all, 0));
+      const bool passes = has_room(kGpu, choice, settings_.fit_margin);
+      if (passes) best = choice.placement;
+      return passes;
+    });
+    return best;
   }
 
   void widen_step(Choice& choice, int limit, size_t margin) {
@@ -264,21 +336,24 @@ class Planner {
   }
 
   [[noreturn]] void refuse(const Choice& choice) {
-    const Side side = has_room(kGpu, choice, 0) ? kHost : kGpu;
+    const Side side = lacking(kGpu, choice, 0).value_or(kHost);
     const int context = largest_context(choice, choice.context, 0);
     std::string advice =
         context == 0 ? "no context is small enough" : fmt::format("-c {} is the most that fits", context);
-    if (side == kGpu) {
+    if (side != kHost && on_gpu(choice)) {
       Choice fewer = choice;
       const int layers = largest(1, choice.placement.gpu_layers, [&](int count) {
         fewer.placement.gpu_layers = count;
+        balance(fewer);
         return has_room(kGpu, fewer, 0);
       });
       advice = fmt::format("-ngl {} is the most that fits this context, and with -ngl {}, {}", layers,
                            choice.placement.gpu_layers, advice);
     }
-    fail("the model needs {} MiB on {} for a context of {}, but {} MiB is free; {}", mib(measure(choice, side).total()),
-         budgets_[side].device->name(), choice.context, budgets_[side].bytes >> 20, advice);
+    throw Misfit(fmt::format("the model needs {} MiB on {} for a context of {}, but {} MiB is free; {}",
+                             mib(measure(choice, side).total()), budgets_[side].device->name(), choice.context,
+                             budgets_[side].bytes >> 20, advice),
+                 {choice.placement, capacity(choice), footprints(choice)});
   }
 
   const Model& model_;
@@ -286,67 +361,34 @@ class Planner {
   const PerSide<Budget>& budgets_;
   const int layers_;
   const int wanted_context_;
-  size_t host_weights_ = 0;  // bytes that the CPU keeps in RAM beside a short context
-  SplitProgram split_, companion_;
-  std::optional<Placement> split_placement_;
+  size_t host_weights_ = 0;    // bytes that the CPU keeps in RAM beside a short context
+  std::vector<Side> members_;  // that may get a share
+  std::optional<Scales> scales_;
+  using Measured = std::pair<Choice, PerSide<Footprint>>;
+  std::deque<Measured> measured_;
 };
-
-std::string share_of(Side side, const Plan& plan, const ModelFacts& facts) {
-  const Placement& placement = plan.placement;
-  const int all = facts.layers + 1;
-  const int layers = side == kGpu ? placement.gpu_layers : all - placement.gpu_layers;
-  std::string share = fmt::format("{} of {} layers", layers, all);
-  const int first_on_gpu = all - placement.gpu_layers;
-  if (const int experts = placement.cpu_moe_layers - first_on_gpu; experts > 0) {
-    share += fmt::format(" {} the experts of {}", side == kGpu ? "without" : "and", experts);
-  }
-  return share;
-}
-
-std::string streaming_of(const Plan& plan, const std::string& gpu) {
-  if (plan.streamed.empty()) return fmt::format("prompts do not stream the CPU's weights through {}", gpu);
-  const auto [soonest, latest] = std::ranges::minmax(plan.streamed, {}, &StreamedRun::least_tokens);
-  return fmt::format(
-      "prompts of {} tokens or more stream {} MiB of the CPU's weights through {}{}", latest.least_tokens,
-      mib(bytes_of(plan.streamed)), gpu,
-      soonest.least_tokens < latest.least_tokens ? fmt::format(", and a part from {} on", soonest.least_tokens) : "");
-}
 
 }  // namespace
 
-Plan make_plan(const Model& model, const LoadSettings& settings, const PerSide<Budget>& budgets) {
+Plan plan_on(const Model& model, const LoadSettings& settings, const PerSide<Budget>& budgets, const Placement& split) {
   Planner planner(model, settings, budgets);
-  return planner.plan(planner.choose());
+  return planner.plan(planner.choose(split));
 }
 
-std::optional<Plan> plan_free_drafter(const Model& model, const Model& drafted, const LoadSettings& settings,
+PerSide<Footprint> footprints_of(const Model& model, const Placement& placement, const Capacity& capacity,
+                                 const PerSide<Budget>& budgets) {
+  return Scales(model, placement).weigh(capacity, budgets);
+}
+
+std::optional<Plan> plan_free_drafter(const Plan& plain, const Model& drafted, const LoadSettings& settings,
                                       const PerSide<Budget>& budgets) {
-  const Choice choice = Planner(model, settings, budgets).choose();
+  const Choice choice{plain.placement, plain.capacity.context, plain.capacity.step_tokens,
+                      plain.capacity.running - settings.sequences};
   Planner planner(drafted, settings, budgets);
-  return planner.can_draft(choice) ? std::optional(planner.plan(choice)) : std::nullopt;
-}
-
-std::vector<std::string> describe(const Plan& plan, const ModelFacts& facts, const PerSide<Budget>& budgets) {
-  std::vector<std::string> lines{fmt::format("context {} (trained for {}), {} tokens a step", plan.capacity.context,
-                                             facts.trained_context, plan.capacity.step_tokens)};
-  for (const Side side : {kGpu, kHost}) {
-    const Footprint& bytes = plan.footprints[side];
-    if (bytes.total() == 0) continue;
-    const Device& device = *budgets[side].device;
-    lines.push_back(fmt::format("{} ({}): {}; {} MiB of {} free ({} weights, {} cache, {} scratch)", device.name(),
-                                device.description(), share_of(side, plan, facts), mib(bytes.total()),
-                                budgets[side].bytes >> 20, mib(bytes.weights), mib(bytes.cache), mib(bytes.scratch)));
-  }
-  if (plan.footprints[kHost].weights != 0 && plan.footprints[kGpu].weights != 0) {
-    lines.push_back(streaming_of(plan, budgets[kGpu].device->name()));
-  }
-  if (plan.capacity.running > 1 || plan.capacity.spill_bytes > 0) {
-    lines.push_back(
-        fmt::format("{} at once; up to {} MiB more of RAM keeps prompts that leave the cache",
-                    plan.capacity.running == 1 ? "1 request" : fmt::format("{} requests", plan.capacity.running),
-                    plan.capacity.spill_bytes >> 20));
-  }
-  return lines;
+  if (!planner.can_draft(choice)) return std::nullopt;
+  Plan plan = planner.plan(choice);
+  plan.reason = plain.reason;
+  return plan;
 }
 
 }  // namespace hearth

@@ -1,6 +1,10 @@
 #pragma once
 
-#include "device/device.h"
+#include <span>
+
+#include "base/error.h"
+#include "base/portable.h"
+#include "model/runner.h"
 #include "model/settings.h"
 #include "model/streaming.h"
 
@@ -10,6 +14,7 @@ namespace hearth {
 struct Budget {
   const Device* device = nullptr;  // null: there is none
   size_t bytes = 0;
+  double bytes_per_second = 0;  // 0: not known
 };
 
 struct Plan {
@@ -17,14 +22,53 @@ struct Plan {
   Capacity capacity;
   PerSide<Footprint> footprints;
   std::vector<StreamedRun> streamed;
+  std::string reason;  // for the split, where there was a choice of devices
 };
 
-// Chooses what `settings` leaves open. If the rest does not fit, fails and names what would.
-Plan make_plan(const Model& model, const LoadSettings& settings, const PerSide<Budget>& budgets);
+// Says what would fit.
+class Misfit : public Error {
+ public:
+  Misfit(const std::string& message, Plan least) : Error(message), plan(std::make_shared<Plan>(std::move(least))) {}
 
-// The plan of `model` with room added for the drafter of `drafted`, if that takes nothing away.
-std::optional<Plan> plan_free_drafter(const Model& model, const Model& drafted, const LoadSettings& settings,
+  std::shared_ptr<const Plan> plan;  // the least that was tried
+};
+
+inline size_t mib(size_t bytes) { return ceil_div(bytes, size_t{1} << 20); }
+
+inline size_t gpu_bytes(const PerSide<Footprint>& footprints) {
+  size_t bytes = 0;
+  for (const Footprint& footprint : std::span(footprints).subspan(kGpu)) bytes += footprint.total();
+  return bytes;
+}
+
+constexpr double kUsualLinkSeconds = 25e-6;
+
+// Seconds that the sides take to add up a token's results. Fails if they cannot. Empty: a usual figure is assumed.
+using LinkTimer = std::function<double(const std::vector<Side>&)>;
+
+// Chooses what `settings` leaves open. If the rest does not fit, fails and names what would.
+Plan make_plan(const Model& model, const LoadSettings& settings, const PerSide<Budget>& budgets,
+               const LinkTimer& link = {});
+
+// Likewise, with the devices and the mode of `split`. In a layer split its shares are only a start, unless the user
+// gave them.
+Plan plan_on(const Model& model, const LoadSettings& settings, const PerSide<Budget>& budgets, const Placement& split);
+
+// A model's plan with room added for the drafter of `drafted`, if that takes nothing away.
+std::optional<Plan> plan_free_drafter(const Plan& plain, const Model& drafted, const LoadSettings& settings,
                                       const PerSide<Budget>& budgets);
+
+PerSide<Footprint> footprints_of(const Model& model, const Placement& placement, const Capacity& capacity,
+                                 const PerSide<Budget>& budgets);
+
+// Of RAM, beside the devices' own: the program, the vocabulary, buffers for loading and requests under way.
+size_t program_bytes(const ModelFacts& facts, const Plan& plan);
+
+// For each device in use, the host last.
+std::vector<DeviceMemory> memory_of(const Plan& plan, const ModelFacts& facts, const PerSide<Budget>& budgets);
+
+// Such as "17 of 41 layers".
+std::string share_of(Side side, const Plan& plan, const ModelFacts& facts);
 
 // A line for the context, one for each device in use, and others on streaming and on requests where those apply.
 std::vector<std::string> describe(const Plan& plan, const ModelFacts& facts, const PerSide<Budget>& budgets);

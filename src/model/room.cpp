@@ -37,7 +37,14 @@ Hardware find_hardware_among(Neighbours& neighbours, const Model& model, const L
     Hardware shared = find_hardware(settings, free);
     if (planned.gpu_bytes + planned.host_bytes == 0) return shared;
     Hardware alone = find_hardware({.threads = settings.threads, .gpu_layers = 0}, free + planned.host_bytes);
-    alone.budgets[kGpu] = {shared.budgets[kGpu].device, shared.budgets[kGpu].bytes + planned.gpu_bytes};
+    // Which card a neighbour is on is not known, so each card is taken to hold an equal part.
+    const auto gpus =
+        static_cast<Side>(std::ranges::count_if(shared.devices, [](const auto& each) { return each != nullptr; })) -
+        kGpu;
+    for (Side side = kGpu; side <= gpus; ++side) {
+      alone.budgets[side] = shared.budgets[side];
+      alone.budgets[side].bytes += planned.gpu_bytes / gpus;
+    }
     if (!gains_by_room(model, settings, shared.budgets, alone.budgets)) return shared;
   }
 }

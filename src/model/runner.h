@@ -4,6 +4,14 @@
 
 namespace hearth {
 
+// One device's part of the memory plan.
+struct DeviceMemory {
+  std::string name, description;
+  std::string holds;  // "17 of 41 layers"
+  Footprint planned;
+  size_t free_bytes = 0;  // before loading
+};
+
 // What the engine must know of a loaded model.
 struct RunnerShape {
   int vocabulary = 0;
@@ -19,6 +27,7 @@ struct RunnerShape {
   // If not 0, the model ends before its head, and a row of "logits" is a final hidden state of this width.
   int embedding = 0;
   Capacity capacity;
+  std::vector<DeviceMemory> memory;
 };
 
 // A loaded model, on whatever devices. Two steps may be outstanding, so that a GPU never waits for the host.

@@ -12,6 +12,7 @@
 
 namespace hearth {
 
+class Cluster;
 class Neighbours;
 
 constexpr int kAllLayers = std::numeric_limits<int>::max();
@@ -20,6 +21,8 @@ struct TensorRule {
   std::function<bool(std::string_view name)> matches;
   bool on_gpu = false;
 };
+
+enum class SplitMode : uint8_t { none, layer, tensor };
 
 struct DrafterSettings {
   enum class Use : uint8_t {
@@ -55,12 +58,14 @@ struct LoadSettings {
 
   std::optional<int> gpu_layers;  // the head and the last N - 1 layers, or kAllLayers
   int cpu_moe_layers = 0;         // the experts of the first N layers, or of kAllLayers, stay on the CPU
-  // Names such as "CUDA0". Unset: any GPU. Empty: the CPU alone.
+  // Names such as "CUDA0", or "CPU" for a part of the CPU in a GPU's place. Unset: every GPU. Empty: the CPU alone.
   std::optional<std::vector<std::string>> devices;
-  std::optional<int> main_gpu;           // an index into those devices; unset: the one with most free memory
-  bool stream = true;                    // long prompts may send the CPU's weights through the GPU
   std::vector<TensorRule> tensor_rules;  // the first that matches one of an operation's weights places it
   bool cache_on_host = false;            // attention and recurrent state stay on the CPU
+  std::optional<SplitMode> split_mode;   // unset: one device if that holds everything, and else the faster split
+  std::vector<double> shares;            // of those devices; empty: by their memory
+  std::optional<int> main_gpu;           // among them, where there is no split; unset: the one with most free memory
+  bool stream = true;                    // long prompts may send the CPU's weights through the GPU
 
   bool fit = true;
   size_t fit_margin = size_t{256} << 20;  // bytes left free on a device
@@ -70,6 +75,7 @@ struct LoadSettings {
 
   std::function<void(const std::string& line)> report;  // is told what the plan chose, in place of the log
   Neighbours* neighbours = nullptr;                     // behind a router
+  Cluster* cluster = nullptr;                           // under an MPI launcher
 };
 
 }  // namespace hearth

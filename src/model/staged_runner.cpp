@@ -2,12 +2,15 @@
 
 #include <algorithm>
 #include <deque>
-#include <functional>
+#include <future>
 #include <map>
 
 #include "base/error.h"
 #include "model/drafters/companion.h"
 #include "model/drafters/trimmed_head.h"
+#include "model/split/relay.h"
+#include "model/split/tensor_group.h"
+#include "model/split/together.h"
 
 namespace hearth {
 namespace {
@@ -16,28 +19,46 @@ bool takes_twin(const Leg& leg, const Span& span) {
   return leg.twin && span.role == Role::prompt && std::ssize(span.tokens) >= leg.twin->least_tokens;
 }
 
-// Then so has a drafter.
-bool has_one_leg(const std::vector<Leg>& legs) { return std::ranges::count(legs, false, &Leg::drafts) == 1; }
+constexpr int kLeastGpuPiece = 256;
+
+// Values on their way between devices.
+struct Mailroom {
+  Exchange exchange;
+  std::map<int, std::vector<std::vector<float>>> spares;  // by width, so that all layers use the same few buffers
+};
 
 bool drafts(const Step& step) { return !step.spans.empty() && step.spans[0].role == Role::draft; }
 
-class StagedRunner final : public Runner {
+class StagedRunner final : public Together<Runner> {
  public:
-  StagedRunner(SplitProgram split, const RunnerShape& shape, HeadChooser heads,
-               PerSide<std::shared_ptr<Device>> devices)
-      : shape_(shape),
-        legs_(std::move(split.legs)),
-        has_one_leg_(has_one_leg(legs_)),
-        heads_(std::move(heads)),
-        values_(split.programs[kHost].values),
+  StagedRunner(const Model& model, const Placement& placement, const Capacity& capacity,
+               PerSide<std::shared_ptr<Device>> devices, std::vector<DeviceMemory> memory)
+      : heads_(model.program, capacity.sequences),
+        values_(model.program.values),
         devices_(std::move(devices)),
-        exchange_(values_.size()),
-        last_picks_(shape.capacity.sequences) {
-    for (const Side side : {kGpu, kHost}) {
-      Program& program = split.programs[side];
-      if (!program.stages.empty()) executables_[side] = devices_[side]->load(std::move(program), shape.capacity);
-    }
+        last_picks_(capacity.sequences) {
+    SplitProgram split = split_program(model, placement);
+    legs_ = std::move(split.legs);
+    has_one_leg_ = std::ranges::count(legs_, false, &Leg::drafts) == 1;  // then so has a drafter
+    first_gpu_ = split.first_gpu;
+    const std::vector<Side> gpus = gpus_of(placement);
+    head_side_ = gpus.empty() ? kHost : placement.by_tensor ? first_gpu_ : gpus.back();
+    const bool on_gpu = std::ranges::any_of(gpus, [&](Side side) { return devices_[side]->is_gpu(); });
+    shape_ = {.vocabulary = model.facts.vocabulary,
+              .window = model.facts.window,
+              .recurrent = model.facts.recurrent,
+              .prompt_alignment = on_gpu ? kPageTokens : 1,
+              .roles_agree = !on_gpu,
+              .asynchronous = on_gpu && has_one_leg_,
+              .has_drafter = model.first_draft_op.has_value(),
+              .embedding = model.facts.embedding,
+              .capacity = capacity,
+              .memory = std::move(memory)};
+    if (!placement.by_tensor) relay_ = {static_cast<int>(gpus.size()), on_gpu ? kLeastGpuPiece : kPageTokens};
+    load(split, placement.by_tensor && gpus.size() > 1, gpus);
   }
+
+  ~StagedRunner() override { members_.clear(); }  // before their devices
 
   const RunnerShape& shape() const override { return shape_; }
 
@@ -49,6 +70,8 @@ class StagedRunner final : public Runner {
     if (drafts(step) || !shape_.has_drafter) step.whole_vocabulary |= heads_.wants_whole_vocabulary(step);
     if (std::ranges::any_of(step.spans, [&](const Span& span) { return streams(span); })) {
       run_apart(std::move(step));
+    } else if (std::vector<Step> pieces = cut_for_relay(step, relay_); pieces.size() > 1) {
+      run_relay(pieces);
     } else {
       start(std::move(step));
     }
@@ -61,39 +84,25 @@ class StagedRunner final : public Runner {
     return result;
   }
 
-  void commit(int sequence, int kept_guesses) override {
-    for_each_executable([&](Executable& each) { each.commit(sequence, kept_guesses); });
-  }
-
-  size_t bytes_of(Unit unit) const override {
-    size_t bytes = 0;
-    for_each_executable([&](const Executable& each) { bytes += each.bytes_of(unit); });
-    return bytes;
-  }
-
-  void copy(Unit unit, int from, int to) override {
-    for_each_executable([&](Executable& each) { each.copy(unit, from, to); });
-  }
-
-  void save(Unit unit, int index, std::span<uint8_t> bytes) override {
-    for_each_executable([&](Executable& each) {
-      each.save(unit, index, bytes);
-      bytes = bytes.subspan(each.bytes_of(unit));
-    });
-  }
-
-  void restore(Unit unit, int index, std::span<const uint8_t> bytes) override {
-    for_each_executable([&](Executable& each) {
-      each.restore(unit, index, bytes);
-      bytes = bytes.subspan(each.bytes_of(unit));
-    });
-  }
-
  private:
-  void for_each_executable(const std::function<void(Executable&)>& act) const {
-    for (const auto& executable : executables_) {
-      if (executable) act(*executable);
+  void load(SplitProgram& split, bool as_group, const std::vector<Side>& gpus) {
+    const auto keep = [&](Side side, std::unique_ptr<Executable> executable) {
+      executables_[side] = members_.emplace_back(std::move(executable)).get();
+    };
+    std::vector<Device*> group;
+    std::vector<Program> shards;
+    for (const Side side : gpus) {
+      if (as_group) {
+        group.push_back(devices_[side].get());
+        shards.push_back(std::move(split.programs[side]));
+      } else {
+        keep(side, devices_[side]->load(std::move(split.programs[side]), shape_.capacity));
+      }
     }
+    if (as_group) keep(first_gpu_, load_tensor_group(group, std::move(shards), shape_.capacity));
+    Program& host = split.programs[kHost];
+    if (!host.stages.empty()) keep(kHost, devices_[kHost]->load(std::move(host), shape_.capacity));
+    bytes_of(Unit::page);  // waits for the devices of other processes to load
   }
 
   bool streams(const Span& span) const {
@@ -101,25 +110,59 @@ class StagedRunner final : public Runner {
   }
 
   // A span that streams must be alone in its step.
-  void start(Step step) {
-    for (const Leg& leg : legs_) {
-      if (leg.drafts != drafts(step)) continue;
-      for (const int id : leg.first_exchanged) {
-        std::vector<std::vector<float>>& spares = spares_[values_[id].width];
-        if (spares.empty()) continue;
-        exchange_[id] = std::move(spares.back());
-        spares.pop_back();
-      }
-      if (step.spans.size() == 1 && takes_twin(leg, step.spans[0])) {
-        executables_[kHost]->run(leg.stage - 1, step, exchange_);
-        executables_[kGpu]->run(leg.twin->stage, step, exchange_);
-        executables_[kHost]->run(leg.stage + 1, step, exchange_);
-      } else {
-        executables_[leg.side]->run(leg.stage, step, exchange_);
-      }
-      for (const int id : leg.last_exchanged) spares_[values_[id].width].push_back(std::move(exchange_[id]));
+  void run_leg(const Leg& leg, const Step& step, Mailroom& mail) {
+    if (leg.drafts != drafts(step)) return;
+    mail.exchange.resize(values_.size());
+    for (const int id : leg.first_exchanged) {
+      std::vector<std::vector<float>>& spares = mail.spares[values_[id].width];
+      if (spares.empty()) continue;
+      mail.exchange[id] = std::move(spares.back());
+      spares.pop_back();
     }
+    if (step.spans.size() == 1 && takes_twin(leg, step.spans[0])) {
+      executables_[kHost]->run(leg.stage - 1, step, mail.exchange);
+      executables_[first_gpu_]->run(leg.twin->stage, step, mail.exchange);
+      executables_[kHost]->run(leg.stage + 1, step, mail.exchange);
+    } else {
+      executables_[leg.side]->run(leg.stage, step, mail.exchange);
+    }
+    for (const int id : leg.last_exchanged) mail.spares[values_[id].width].push_back(std::move(mail.exchange[id]));
+  }
+
+  void start(Step step) {
+    for (const Leg& leg : legs_) run_leg(leg, step, mail_);
     running_.push_back(std::move(step));
+  }
+
+  // Each piece has a thread, and has a device to itself from its first leg there to its last.
+  void run_relay(std::vector<Step>& pieces) {
+    PerSide<const Leg*> last_legs{};
+    for (const Leg& leg : legs_) last_legs[leg.side] = leg.drafts ? last_legs[leg.side] : &leg;
+    std::vector<PerSide<std::promise<void>>> batons(pieces.size());
+    std::vector<PerSide<std::shared_future<void>>> released(pieces.size());
+    for (size_t index = 0; index < pieces.size(); ++index) {
+      std::ranges::transform(batons[index], released[index].begin(),
+                             [](auto& baton) { return baton.get_future().share(); });
+    }
+    const auto run_piece = [&](size_t index) {
+      // If this piece fails, its broken promises fail the next.
+      PerSide<std::promise<void>> mine = std::move(batons[index]);
+      Mailroom mail;
+      for (const Leg& leg : legs_) {
+        if (leg.drafts) continue;
+        if (index > 0) released[index - 1][leg.side].get();
+        run_leg(leg, pieces[index], mail);
+        if (&leg != last_legs[leg.side]) continue;
+        if (leg.side == head_side_ && index + 1 < pieces.size()) executables_[head_side_]->collect();
+        mine[leg.side].set_value();
+      }
+    };
+    std::vector<std::future<void>> threads;
+    threads.reserve(pieces.size());
+    for (size_t index = 0; index < pieces.size(); ++index)
+      threads.push_back(std::async(std::launch::async, run_piece, index));
+    for (std::future<void>& thread : threads) thread.get();
+    running_.push_back(std::move(pieces.back()));
   }
 
   // Streaming rounds differently, which must not reach the other sequences of the step.
@@ -142,7 +185,7 @@ class StagedRunner final : public Runner {
   }
 
   void finish_oldest() {
-    const StepResult& result = finished_.emplace_back(executables_[legs_.back().side]->collect());
+    const StepResult& result = finished_.emplace_back(executables_[head_side_]->collect());
     const std::vector<Span>& spans = running_.front().spans;
     for (size_t i = 0; i < spans.size(); ++i) {
       if (spans[i].sampling) last_picks_[spans[i].sequence] = result[i].picked;
@@ -159,12 +202,13 @@ class StagedRunner final : public Runner {
   RunnerShape shape_;
   std::vector<Leg> legs_;
   bool has_one_leg_;
+  Side first_gpu_, head_side_;
+  Relay relay_;
   HeadChooser heads_;
   std::vector<ValueShape> values_;
-  PerSide<std::shared_ptr<Device>> devices_;  // outlive their executables
-  PerSide<std::unique_ptr<Executable>> executables_;
-  Exchange exchange_;
-  std::map<int, std::vector<std::vector<float>>> spares_;  // by width, so that all layers use the same few buffers
+  PerSide<std::shared_ptr<Device>> devices_;
+  PerSide<Executable*> executables_{};
+  Mailroom mail_;
   std::deque<Step> running_;
   std::deque<StepResult> finished_;
   std::vector<Token> last_picks_;  // by sequence
@@ -173,20 +217,8 @@ class StagedRunner final : public Runner {
 }  // namespace
 
 std::unique_ptr<Runner> make_staged_runner(const Model& model, const Placement& placement, const Capacity& capacity,
-                                           PerSide<std::shared_ptr<Device>> devices) {
-  const bool on_gpu = placement.gpu_layers > 0;
-  SplitProgram split = split_program(model, placement);
-  const RunnerShape shape{.vocabulary = model.facts.vocabulary,
-                          .window = model.facts.window,
-                          .recurrent = model.facts.recurrent,
-                          .prompt_alignment = on_gpu ? kPageTokens : 1,
-                          .roles_agree = !on_gpu,
-                          .asynchronous = on_gpu && has_one_leg(split.legs),
-                          .has_drafter = model.first_draft_op.has_value(),
-                          .embedding = model.facts.embedding,
-                          .capacity = capacity};
-  auto runner =
-      std::make_unique<StagedRunner>(std::move(split), shape, HeadChooser(model.program, capacity.sequences), devices);
+                                           PerSide<std::shared_ptr<Device>> devices, std::vector<DeviceMemory> memory) {
+  auto runner = std::make_unique<StagedRunner>(model, placement, capacity, devices, std::move(memory));
   if (!model.companion) return runner;
   return pair_runners(std::move(runner), make_staged_runner(*model.companion, companion_placement(model, placement),
                                                             companion_capacity(model, capacity), std::move(devices)));

@@ -8,10 +8,6 @@
 namespace hearth {
 namespace {
 
-// Round figures for a desktop. Timing the machine instead would make the text depend on its load.
-constexpr double kCopiedBytesPerSecond = 10e9;
-constexpr double kHostWeightsPerSecond = 500e9;
-
 enum class Kind : uint8_t { stays, sum, dense, experts };
 
 Kind kind_of(const Op& op, const Program& program, const Streaming& streaming) {
@@ -23,18 +19,9 @@ Kind kind_of(const Op& op, const Program& program, const Streaming& streaming) {
 }
 
 void count_weights(const Op& op, StreamedRun& run) {
-  const auto count = [&](const Affine& affine, int used) {
-    if (!affine.weight) return;
-    run.bytes += affine.weight.bytes();
-    run.work += static_cast<double>(affine.weight.columns * affine.weight.rows * used);
-  };
-  if (const auto* linear = std::get_if<Linear>(&op)) {
-    for (const Product& product : linear->products) {
-      count(product.main, 1);
-      count(product.up, 1);
-    }
-  } else if (const auto* experts = std::get_if<Experts>(&op)) {
-    for (const Affine* affine : {&experts->gate, &experts->up, &experts->down}) count(*affine, experts->used);
+  for (const auto& [weight, used] : matrices_of(op)) {
+    run.bytes += weight->bytes();
+    run.work += static_cast<double>(weight->columns * weight->rows * used);
   }
 }
 
@@ -62,6 +49,12 @@ std::vector<StreamedRun> streamed_runs(const Model& model, const Placement& plac
     if (run.least_tokens <= placement.streaming.tokens) runs.push_back(run);
   }
   return runs;
+}
+
+size_t bytes_of(const std::vector<StreamedRun>& runs) {
+  size_t bytes = 0;
+  for (const StreamedRun& run : runs) bytes += run.bytes;
+  return bytes;
 }
 
 double seconds_saved(const std::vector<StreamedRun>& runs, int tokens) {

@@ -25,6 +25,7 @@ std::span<const Topic> topics() {
       {"The server", server_flags()},
       {"Several models", router_flags()},
       {"The terminal", run_flags()},
+      {"Another machine, and output", plan_flags()},
       {"Tests and output", bench_flags()},
       {"Comparing servers", compare_flags()},
       {"Scoring", perplexity_flags()},

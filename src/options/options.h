@@ -18,6 +18,7 @@
 #include "options/flags/memory.h"
 #include "options/flags/model.h"
 #include "options/flags/perplexity.h"
+#include "options/flags/plan.h"
 #include "options/flags/quantize.h"
 #include "options/flags/router.h"
 #include "options/flags/run.h"
@@ -100,6 +101,7 @@ struct Options {
   std::vector<Sweep> sweeps;
   CompareOptions compare;
   PerplexityOptions perplexity;
+  PlanOptions plan;
   QuantizeOptions quantize;
 };
 

@@ -117,7 +117,6 @@ void apply_variable(Options& options, Command command, const Flag& flag) {
 
 // What depends on two flags, in whichever order they came.
 void reconcile(Options& options) {
-  if (options.memory.split_mode == "row" || options.memory.split_mode == "tensor") options.load.main_gpu.reset();
   std::optional<int>& step = options.load.step_tokens;
   if (options.batch_tokens && *options.batch_tokens < step.value_or(kLargestDefaultStep)) step = options.batch_tokens;
 }

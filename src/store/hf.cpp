@@ -139,9 +139,11 @@ GgufHeader read_header(HubRepo& hub, const std::string& path) {
 
 }  // namespace
 
+bool is_offline(const HfRequest& request) { return request.offline || offline_by_variable(); }
+
 std::vector<HubGguf> list_hub_ggufs(const HfRequest& request) {
   const Wanted wanted = parse(request);
-  if (request.offline || offline_by_variable()) fail("listing {} needs the hub, and downloads are off", wanted.repo);
+  if (is_offline(request)) fail("listing {} needs the hub, and downloads are off", wanted.repo);
   const auto hub = std::make_shared<HubRepo>(wanted.repo, token_for(request));
   const std::vector<std::string> candidates = gguf_candidates(hub->paths());
   std::vector<HubGguf> files;
@@ -165,7 +167,7 @@ std::vector<HubGguf> list_hub_ggufs(const HfRequest& request) {
 fs::path resolve_hf(const HfRequest& request, const DownloadWatcher& watcher) {
   const Wanted wanted = parse(request);
   const CachedRepo cache(wanted.repo);
-  if (request.offline || offline_by_variable()) {
+  if (is_offline(request)) {
     if (auto found = find_cached(cache, wanted)) return *found;
     fail("{} is not in {}, and downloads are off (--offline or HF_HUB_OFFLINE)", request.repo,
          hub_cache_root().string());

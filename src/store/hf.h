@@ -18,6 +18,8 @@ struct HfRequest {
   bool with_drafter = false;  // also fetch the model's mtp- file, if there is one; drafter_beside() then finds it
 };
 
+bool is_offline(const HfRequest& request);  // by its field, or by HF_HUB_OFFLINE
+
 // Downloads what the Hugging Face cache lacks, with a progress bar. Gives a GGUF file (the first part, if it is split),
 // or a safetensors folder where the repository has no GGUF.
 std::filesystem::path resolve_hf(const HfRequest& request,

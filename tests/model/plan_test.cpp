@@ -173,20 +173,19 @@ TEST_F(Planning, AModelLargerThanRamStartsWithAShortContext) {
   EXPECT_EQ(capacity.step_tokens, 512);
 }
 
-TEST(ChoosingAGpu, FollowsTheSettings) {
+TEST(ChoosingGpus, FollowsTheSettings) {
   const GpuSurvey survey{{{.index = 0, .free_bytes = 10}, {.index = 2, .free_bytes = 30}}};
-  EXPECT_EQ(choose_gpu(survey, {})->index, 2);
-  EXPECT_EQ(choose_gpu(survey, {.main_gpu = 0})->index, 0);
-  EXPECT_EQ(choose_gpu(survey, {.devices = {{"CUDA0"}}})->index, 0);
-  EXPECT_THAT([&] { choose_gpu(survey, {.devices = {{"CUDA1"}}}); }, ThrowsMessage<Error>(HasSubstr("'CUDA1'")));
-  EXPECT_THAT([&] { choose_gpu(survey, {.main_gpu = 2}); }, ThrowsMessage<Error>(HasSubstr("from 0 to 1")));
+  EXPECT_EQ(choose_gpus(survey, {}).size(), 2U);
+  EXPECT_EQ(choose_gpus(survey, {.devices = {{"CUDA0"}}}).at(0).index, 0);
+  EXPECT_EQ(choose_gpus(survey, {.devices = std::vector<std::string>(2, "CUDA2")}).at(1).free_bytes, 15U);
+  EXPECT_THAT([&] { choose_gpus(survey, {.devices = {{"CUDA1"}}}); }, ThrowsMessage<Error>(HasSubstr("'CUDA1'")));
 }
 
-TEST(ChoosingAGpu, ACardThatIsTooOldIsAnErrorOnlyIfAllLayersAreWantedThere) {
+TEST(ChoosingGpus, ACardThatIsTooOldIsAnErrorOnlyIfAllLayersAreWantedThere) {
   const GpuSurvey survey{{}, {"CUDA0 is too old"}};
-  EXPECT_FALSE(choose_gpu(survey, {}));
-  EXPECT_FALSE(choose_gpu({}, {.gpu_layers = kAllLayers}));
-  EXPECT_THAT([&] { choose_gpu(survey, {.gpu_layers = kAllLayers}); }, ThrowsMessage<Error>(HasSubstr("too old")));
+  EXPECT_TRUE(choose_gpus(survey, {}).empty());
+  EXPECT_TRUE(choose_gpus({}, {.gpu_layers = kAllLayers}).empty());
+  EXPECT_THAT([&] { choose_gpus(survey, {.gpu_layers = kAllLayers}); }, ThrowsMessage<Error>(HasSubstr("too old")));
 }
 
 }  // namespace

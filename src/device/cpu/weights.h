@@ -7,6 +7,7 @@
 #include "base/portable.h"
 #include "base/thread_pool.h"
 #include "device/cpu/kernels/kernels.h"
+#include "format/tensor.h"
 
 namespace hearth::cpu {
 

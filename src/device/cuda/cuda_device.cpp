@@ -12,6 +12,7 @@ class CudaDevice final : public Device {
 
   std::string name() const override { return "CUDA" + std::to_string(gpu_.index); }
   std::string description() const override { return gpu_.name; }
+  bool is_gpu() const override { return true; }
 
   Footprint measure(const Program& program, const Capacity& capacity) const override {
     return cuda::Workspace(program, capacity, gpu_, {}).footprint();

@@ -11,7 +11,8 @@ struct GpuInfo {
   int multiprocessors = 0;
   size_t shared_memory = 0;  // the most that one block may have
   size_t total_bytes = 0;
-  size_t free_bytes = 0;  // once CUDA has started
+  size_t free_bytes = 0;        // once CUDA has started
+  double bytes_per_second = 0;  // of its memory, as the maker counts
 };
 
 struct GpuSurvey {

@@ -9,10 +9,11 @@
 namespace hearth::cuda {
 namespace {
 
-bool has_logits(const Stage& stage) {
-  // From the end, where they are.
-  return std::any_of(stage.ops.rbegin(), stage.ops.rend(),
-                     [](const Op& op) { return std::holds_alternative<Logits>(op); });
+// The launches between two meetings.
+std::span<const Launch> run_of(const PassPlan& plan, size_t run) {
+  const size_t first = run == 0 ? 0 : plan.meetings[run - 1].launches_before;
+  const size_t end = run == plan.meetings.size() ? plan.launches.size() : plan.meetings[run].launches_before;
+  return std::span(plan.launches).subspan(first, end - first);
 }
 
 }  // namespace
@@ -135,21 +136,39 @@ void CudaExecutable::queue_launches(const Pass& pass) {
     if (!traced.traces) traced.traces = gpu_->allocate(traced.launches.size() * 4 * sizeof(Trace));
   }
   if (pass.kind != PassKind::generated) {
-    for (const Launch& launch : launches_of(pass)) gpu_->launch(launch);
-    return;
+    const PassPlan plan = traced_plan(pass);
+    return queue_runs(plan.meetings, [&](size_t run) {
+      for (const Launch& launch : run_of(plan, run)) gpu_->launch(launch);
+    });
   }
-  auto graph = graphs_.find(pass);
-  if (graph == graphs_.end()) graph = graphs_.emplace(pass, gpu_->record(launches_of(pass))).first;
-  gpu_->replay(graph->second);
+  const auto [known, is_new] = graphs_.try_emplace(pass);
+  Recorded& recorded = known->second;
+  if (is_new) {
+    const PassPlan plan = traced_plan(pass);
+    recorded.meetings = plan.meetings;
+    for (size_t run = 0; run <= plan.meetings.size(); ++run) recorded.graphs.push_back(gpu_->record(run_of(plan, run)));
+  }
+  queue_runs(recorded.meetings, [&](size_t run) { gpu_->replay(recorded.graphs[run]); });
 }
 
-std::vector<Launch> CudaExecutable::launches_of(const Pass& pass) {
-  std::vector<Launch> launches = plan_pass(workspace_, pass).launches;
+// A rank fills an outbox again only after a later meeting, and every pass starts with the first of the two.
+void CudaExecutable::queue_runs(const std::vector<Meeting>& meetings, const std::function<void(size_t)>& queue_run) {
+  for (size_t run = 0; run < meetings.size(); ++run) {
+    queue_run(run);
+    workspace_.outboxes.meet(static_cast<int>(run % 2), meetings[run].bytes_by_rank);
+  }
+  queue_run(meetings.size());
+  if (meetings.size() % 2 == 1) workspace_.outboxes.meet(1, std::vector<size_t>(meetings[0].bytes_by_rank.size()));
+}
+
+PassPlan CudaExecutable::traced_plan(const Pass& pass) {
+  PassPlan plan = plan_pass(workspace_, pass);
+  std::vector<Launch>& launches = plan.launches;
   for (size_t i = 0; workspace_.tuning.trace && i < launches.size(); ++i) {
     const uint8_t* trace = traced_[pass.kind].traces.get() + i * sizeof(Trace);
     std::memcpy(launches[i].arguments.data(), static_cast<const void*>(&trace), sizeof trace);
   }
-  return launches;
+  return plan;
 }
 
 // A pass has a row for each of its tokens, and the exchange may have rows for the outputs only.

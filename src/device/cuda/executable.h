@@ -1,7 +1,9 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 
+#include "device/cuda/planner.h"
 #include "device/cuda/step_table.h"
 #include "device/rollback.h"
 
@@ -33,6 +35,10 @@ class CudaExecutable final : public Executable {
     int first_pick = 0;
     uint64_t done = 0;
   };
+  struct Recorded {
+    std::vector<int> graphs;  // before each meeting, and after the last
+    std::vector<Meeting> meetings;
+  };
   struct Traced {
     std::vector<Launch> launches;
     Memory traces;
@@ -47,7 +53,8 @@ class CudaExecutable final : public Executable {
   void run_pass(Pass pass, std::span<const Piece> pieces, Exchange& exchange, Queued& queued);
   void queue_streamed(const Pass& pass);
   void queue_launches(const Pass& pass);
-  std::vector<Launch> launches_of(const Pass& pass);
+  void queue_runs(const std::vector<Meeting>& meetings, const std::function<void(size_t)>& queue_run);
+  PassPlan traced_plan(const Pass& pass);
   void transfer(const Pass& pass, std::span<const Piece> pieces, Exchange& exchange, bool inward);
   void return_logits(std::span<const Piece> pieces, StepResult& result);
 
@@ -55,7 +62,7 @@ class CudaExecutable final : public Executable {
   std::unique_ptr<Gpu> gpu_;
   Workspace workspace_;
   Rollback rollback_;
-  std::map<Pass, int> graphs_;
+  std::map<Pass, Recorded> graphs_;
   std::map<PassKind, Traced> traced_;
   std::array<uint64_t, 2> table_in_use_{};
   int passes_ = 0;

@@ -45,6 +45,11 @@ class Gpu {
   virtual uint64_t mark() = 0;
   virtual void wait(uint64_t mark) = 0;
 
+  // Holds up this queue until another has passed its mark.
+  virtual void follow(const Gpu& other, uint64_t mark) = 0;
+  // Lets kernels read the memory of the card with that index, if they can.
+  virtual bool reach(int card) = 0;
+
   void finish() { wait(mark()); }
 };
 

@@ -58,6 +58,11 @@ class PassBuilder {
     return plan_.launches.back().kernel == "merge" || plan_.launches.back().kernel == "delta step";
   }
 
+  int meetings() const { return static_cast<int>(plan_.meetings.size()); }
+  void meet(std::vector<size_t> bytes_by_rank) {
+    plan_.meetings.push_back({plan_.launches.size(), std::move(bytes_by_rank)});
+  }
+
   // Ends a moment, whose launches wrote these values.
   void end_moment(const std::vector<Value>& written);
   // False only if the latest kernel is known not to have written it.

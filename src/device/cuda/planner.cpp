@@ -1,5 +1,6 @@
 #include "device/cuda/planner.h"
 
+#include "device/cuda/gather_planner.h"
 #include "device/cuda/kernels/tiling.h"
 #include "device/cuda/mixer_planner.h"
 #include "device/cuda/product_planner.h"

@@ -4,10 +4,17 @@
 
 namespace hearth::cuda {
 
+// The ranks of a tensor split meet between launches.
+struct Meeting {
+  size_t launches_before = 0;
+  std::vector<size_t> bytes_by_rank;
+};
+
 struct PassPlan {
   std::vector<Launch> launches;
   std::vector<Lifetime> buffers;    // the program's values, then temporaries
   std::vector<TiledMatrix> slices;  // in a streamed stage: one for each launch that reads weights
+  std::vector<Meeting> meetings;
 };
 
 // Turns a stage's operations into kernels.

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include "base/environment.h"
+#include "base/error.h"
 #include "device/cuda/planner.h"
 
 namespace hearth::cuda {
@@ -85,10 +87,13 @@ void Workspace::choose_storage() {
 }
 
 Footprint Workspace::footprint() const {
+  // Guesses bring more kinds of pass, and a tensor split cuts each into many graphs.
+  const size_t graphs = 1 + (capacity.guesses > 0 ? 1 : 0) + (outboxes.bytes(program.rank) > 0 ? 2 : 0);
   return {.weights = in_pages(weights.bytes()),
           .cache = in_pages(cache.bytes()) + in_pages(state.bytes() * capacity.sequences),
           .scratch = in_pages(std::max(scratch.bytes(), weights.staging_bytes())) + in_pages(stream.bytes()) +
-                     in_pages(log.bytes() * capacity.running) + (capacity.guesses > 0 ? 2 : 1) * kGraphBytes};
+                     in_pages(log.bytes() * capacity.running) + in_pages(outboxes.bytes(program.rank)) +
+                     graphs * kGraphBytes};
 }
 
 void Workspace::allocate(Gpu& card) {
@@ -99,6 +104,7 @@ void Workspace::allocate(Gpu& card) {
   if (log.bytes() > 0) log.back_with(card.allocate(log.bytes() * capacity.running));
   scratch.back_with(card.allocate(scratch.bytes()));
   host.back_with(card.allocate_host(host.bytes()));
+  outboxes.allocate(card, gpu.index, program.rank, program.collective, first_variable({"HEARTH_PEER_ACCESS"}) != "0");
 }
 
 int Workspace::most_rows(const Pass& pass) const {

@@ -3,6 +3,7 @@
 #include <tuple>
 
 #include "device/arena.h"
+#include "device/cuda/outboxes.h"
 #include "device/cuda/pass.h"
 #include "device/cuda/tuning.h"
 #include "device/cuda/weight_store.h"
@@ -55,6 +56,7 @@ class Workspace {
 
   WeightStore weights;
   WeightStream stream;
+  Outboxes outboxes;
   Region cache;
   Region state;  // of sequence 0; the others follow
   Region log;    // likewise, of the running sequences' guesses

@@ -87,6 +87,7 @@ class ReferenceExecutable final : public HostExecutable {
   // HostExecutable runs these three.
   static void compute(const KeepOutputs& /*op*/) {}
   static void compute(const Carry& /*op*/) {}
+  static void compute(const Gather& /*op*/) {}
   static void compute(const Logits& /*op*/) {}
 
   void compute(const Embed& op) {

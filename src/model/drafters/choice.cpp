@@ -15,21 +15,6 @@ std::string name_of(const DrafterSettings& settings) {
   return settings.source.empty() ? "the model's own file" : settings.source;
 }
 
-std::optional<Plan> take_free_drafter(Model& model, const ModelFile& file, const LoadSettings& settings,
-                                      const PerSide<Budget>& budgets) try {
-  Model drafted = add_drafter(model, file, settings);
-  std::optional<Plan> plan = plan_free_drafter(model, drafted, settings, budgets);
-  if (!plan) {
-    fail("it would take memory from the model or its context; a smaller -c makes room, and so does naming it with {}",
-         settings.drafter.source.empty() ? "--spec-type draft-mtp,ngram-simple" : "-md " + settings.drafter.source);
-  }
-  model = std::move(drafted);
-  return plan;
-} catch (const Error& error) {
-  log_warning("the drafter is left out: {}", error.what());
-  return std::nullopt;
-}
-
 }  // namespace
 
 Model add_drafter(Model model, const ModelFile& file, const LoadSettings& settings) try {
@@ -43,12 +28,20 @@ Model add_drafter(Model model, const ModelFile& file, const LoadSettings& settin
   fail("cannot draft with {}: {}", name_of(settings.drafter), error.what());
 }
 
-Plan plan_with_free_drafter(Model& model, const ModelFile& file, const LoadSettings& settings,
-                            const PerSide<Budget>& budgets) {
-  const Plan alone = make_plan(model, settings, budgets);
+std::optional<Model> with_offered_drafter(const Model& model, const ModelFile& file, const LoadSettings& settings) try {
   const bool is_offered = settings.drafter.use == DrafterSettings::Use::if_free && !settings.embeddings &&
                           (!settings.drafter.source.empty() || holds_drafter(file));
-  return is_offered ? take_free_drafter(model, file, settings, budgets).value_or(alone) : alone;
+  return is_offered ? std::optional(add_drafter(model, file, settings)) : std::nullopt;
+} catch (const Error& error) {
+  log_warning("the drafter is left out: {}", error.what());
+  return std::nullopt;
+}
+
+void warn_of_costly_drafter(const DrafterSettings& settings) {
+  log_warning(
+      "the drafter is left out: it would take memory from the model or its context; a smaller -c makes room, and so "
+      "does naming it with {}",
+      settings.source.empty() ? "--spec-type draft-mtp,ngram-simple" : "-md " + settings.source);
 }
 
 std::string describe_drafting(const Model& model, const Plan& plan, const LoadSettings& settings) {

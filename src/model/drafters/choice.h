@@ -8,9 +8,10 @@ namespace hearth {
 // The one that the settings name. Fails, with the reason, if it does not suit the model.
 Model add_drafter(Model model, const ModelFile& file, const LoadSettings& settings);
 
-// As make_plan(). With Use::if_free it also gives the model its drafter, or logs why not.
-Plan plan_with_free_drafter(Model& model, const ModelFile& file, const LoadSettings& settings,
-                            const PerSide<Budget>& budgets);
+// With Use::if_free: the model with its drafter, if it has one that suits it. Otherwise logs why not.
+std::optional<Model> with_offered_drafter(const Model& model, const ModelFile& file, const LoadSettings& settings);
+
+void warn_of_costly_drafter(const DrafterSettings& settings);
 
 std::string describe_drafting(const Model& model, const Plan& plan, const LoadSettings& settings);
 

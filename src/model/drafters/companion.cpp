@@ -169,7 +169,11 @@ class PairedRunner final : public Runner {
 
 Placement companion_placement(const Model& model, const Placement& placement) {
   const int all = model.companion->facts.layers + 1;
-  return {placement.gpu_layers == 0 ? 0 : std::min(model.companion_gpu_layers, all)};
+  if (placement.gpu_layers == 0) return {};
+  Placement whole{.gpu_layers = std::min(model.companion_gpu_layers, all),
+                  .shares = std::vector<double>(gpus_of(placement)[0])};
+  whole.shares.back() = 1;
+  return whole;
 }
 
 Capacity companion_capacity(const Model& model, Capacity capacity) {

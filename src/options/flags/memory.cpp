@@ -23,9 +23,16 @@ void set_load_mode(O& o, V mode) {
 }
 
 void set_split_mode(O& o, V mode) {
-  if (to_choice(mode, "none layer row tensor") >= 2)
-    o.notes.push_back("a model is not split across GPUs: it runs on one");
-  o.memory.split_mode = mode;
+  o.load.split_mode = static_cast<SplitMode>(std::min(to_choice(mode, "none layer row tensor"), 2));
+}
+
+// All zeros leave the shares to the plan.
+void set_shares(O& o, V list) {
+  o.load.shares.clear();
+  for (const std::string& text : split_list(list, ",/;")) {
+    if (o.load.shares.emplace_back(to_float(text)) < 0) fail("a share cannot be {}", text);
+  }
+  if (std::ranges::count(o.load.shares, 0) == std::ssize(o.load.shares)) o.load.shares.clear();
 }
 
 void set_priority(O& o, V level) {
@@ -81,12 +88,12 @@ constexpr Flag kFlags[] = {
   {"-nopo --no-op-offload !--op-offload", "[on|off]", "", kLoading,
    "Do not stream the CPU's weights through the GPU for long prompts",
    [](O& o, V v) { o.load.stream = !to_bool(v); }},
-  {"-dev --device", "CUDA0,...|none", "LLAMA_ARG_DEVICE", kLoading, "The GPUs to choose from (default: all)",
+  {"-dev --device", "CUDA0,...|none", "LLAMA_ARG_DEVICE", kLoading, "The GPUs to choose from; CPU,CPU splits the CPU in their place (default: all)",
    [](O& o, V v) {
      o.load.devices = split_list(v == "none" ? "" : v, ",/");
      if (v == "auto") o.load.devices.reset();
    }, {}, kSweeps},
-  {"-mg --main-gpu", "N", "LLAMA_ARG_MAIN_GPU", kLoading, "Which of them to use (default: the one with most room)",
+  {"-mg --main-gpu", "N", "LLAMA_ARG_MAIN_GPU", kLoading, "Which of them to use with -sm none, which it implies (default: the one with most room)",
    [](O& o, V v) { o.load.main_gpu = to_int(v, 0); }, {}, kSweeps},
   {"--list-devices", "", "", kLoading, "Print the GPUs and their memory", [](O& o, V) { o.errand = Errand::devices; }},
   {"-fit --fit", "[on|off]", "LLAMA_ARG_FIT", kLoading,
@@ -105,7 +112,10 @@ constexpr Flag kFlags[] = {
   {"-lm --load-mode", "auto|none|mmap|mlock|mmap+mlock|dio", "LLAMA_ARG_LOAD_MODE", kLoading,
    "dio is --direct-io, and mlock is --mlock; weights are read into memory whenever they fit", set_load_mode, {}, kSweeps},
   {"-sm --split-mode", "none|layer|row|tensor", "LLAMA_ARG_SPLIT_MODE", kLoading,
-   "A model runs on one GPU in every mode; row and tensor ignore -mg", set_split_mode, {}, kSweeps},
+   "How several devices share a model; row is tensor (default: none if one holds everything, else the faster)",
+   set_split_mode, {}, kSweeps},
+  {"-ts --tensor-split", "N,N,...", "LLAMA_ARG_TENSOR_SPLIT", kLoading,
+   "Each device's share, such as 3,1 (default: by their free memory)", set_shares, {}, kSweeps},
   {"-C --cpu-mask", "HEX", "", kLoading, "Run on these logical CPUs",
    [](O& o, V v) { o.memory.cpus = cpus_of_mask(v); }, {}, kSweeps},
   {"-Cr --cpu-range", "FIRST-LAST", "", kSized, "Run on this range of logical CPUs",
@@ -113,7 +123,6 @@ constexpr Flag kFlags[] = {
   {"--prio", "N", "", kLoading, "The process's priority, from -1 (low) to 3 (highest); 0 leaves it", set_priority},
   {"-mmp --mmap !--no-mmap", "[on|off]", "LLAMA_ARG_MMAP", kLoading,
    "weights are read into memory whenever they fit", nullptr, "off"},
-  {"-ts --tensor-split", "SHARES", "LLAMA_ARG_TENSOR_SPLIT", kLoading, "a model runs on one GPU, which -mg chooses", nullptr, "0"},
   {"-tb --threads-batch", "N", "", kSized, "-t sets the threads for prompts too", nullptr, "-1"},
   {"-Cb --cpu-mask-batch -Crb --cpu-range-batch --cpu-strict-batch --prio-batch --poll-batch", "VALUE", "", kSized,
    "prompts run on the same threads as generation", nullptr},

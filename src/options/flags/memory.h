@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <string>
 #include <vector>
 
 namespace hearth {
@@ -11,7 +10,6 @@ struct MemoryOptions {
   bool lock = false;
   std::vector<int> cpus;  // empty: as the process was started
   std::optional<int> niceness;
-  std::string split_mode = "layer";
 };
 
 }  // namespace hearth

@@ -19,6 +19,7 @@ std::span<const Flag> chat_flags();
 std::span<const Flag> server_flags();
 std::span<const Flag> router_flags();
 std::span<const Flag> run_flags();
+std::span<const Flag> plan_flags();
 std::span<const Flag> bench_flags();
 std::span<const Flag> compare_flags();
 std::span<const Flag> perplexity_flags();

@@ -71,7 +71,18 @@ HttpResponse properties(const Call& call) {
                                 {"supports_parallel_tool_calls", can.parallel_calls},
                                 {"supports_system_role", can.system_role},
                                 {"supports_thinking", can.thinking}};
+  JsonList memory;
+  for (const auto& [name, description, holds, planned, free_bytes] : engine.memory()) {
+    memory.add(JsonObject{{"name", name},
+                          {"description", description},
+                          {"holds", holds},
+                          {"weights_bytes", planned.weights},
+                          {"cache_bytes", planned.cache},
+                          {"scratch_bytes", planned.scratch},
+                          {"free_bytes", free_bytes}});
+  }
   return json_response(JsonObject{{"default_generation_settings", generation},
+                                  {"memory", memory},
                                   {"total_slots", engine.slots().size()},
                                   {"model_alias", call.model.name},
                                   {"model_path", call.model.path},

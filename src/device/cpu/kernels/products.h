@@ -4,7 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "device/program.h"
+#include "device/functions.h"
+#include "format/weight_type.h"
 
 // What the routines for matrix products take.
 //

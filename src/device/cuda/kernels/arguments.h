@@ -68,6 +68,16 @@ struct FetchArgs {
 };
 
 // Grid: (runs of 256 columns, rows).
+constexpr int kMostSummands = 16;
+
+struct SumArgs {
+  Trace* trace;
+  View out;
+  int width;
+  int count;
+  View in[kMostSummands];
+};
+
 struct CopyArgs {
   Trace* trace;
   View from, to;

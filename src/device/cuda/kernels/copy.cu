@@ -25,6 +25,21 @@ struct Copy {
   }
 };
 
+// In the order of the inputs, which may be in another card's memory or the host's.
+struct Sum {
+  static HEARTH_DEVICE void run(const SumArgs& args) {
+    await_inputs_and_release(args.trace);
+    const int column = block_x() * 256 + thread_index();
+    if (column >= args.width) return;
+    float total = load(args.in[0], block_y(), column);
+#pragma unroll
+    for (int i = 1; i < kMostSummands; ++i) {
+      if (i < args.count) total += load(args.in[i], block_y(), column);
+    }
+    store(args.out, block_y(), column, total);
+  }
+};
+
 struct Prepare {
   static HEARTH_DEVICE void run(const PrepareArgs& args) {
     const float* weight = warp_index() == 0 ? args.row.norm.weight : args.row.branch_norm.weight;
@@ -42,6 +57,7 @@ struct Prepare {
 void add_copy_kernels(KernelTable& table) {
   table[{"fetch", 0}] = kernel_of<Fetch, FetchArgs, 256>();
   table[{"copy", 0}] = kernel_of<Copy, CopyArgs, 256>();
+  table[{"sum", 0}] = kernel_of<Sum, SumArgs, 256>();
   table[{"prepare", 0}] = kernel_of<Prepare, PrepareArgs, kRowThreads, 2>();
 }
 

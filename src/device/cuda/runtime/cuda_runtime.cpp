@@ -57,7 +57,8 @@ class RealGpu final : public Gpu {
   Memory allocate_host(size_t bytes) override {
     select();
     void* data = nullptr;
-    check(cudaHostAlloc(&data, bytes, cudaHostAllocMapped), fmt::format("pin {} MiB of host memory", bytes >> 20));
+    check(cudaHostAlloc(&data, bytes, cudaHostAllocMapped | cudaHostAllocPortable),
+          fmt::format("pin {} MiB of host memory", bytes >> 20));
     return {static_cast<uint8_t*>(data), cudaFreeHost};
   }
 
@@ -112,6 +113,23 @@ class RealGpu final : public Gpu {
     if (mark != 0) check(cudaEventSynchronize(events_[mark % events_.size()]), "run its kernels");
   }
 
+  void follow(const Gpu& other, uint64_t mark) override {
+    select();
+    cudaEvent_t event = static_cast<const RealGpu&>(other).events_[mark % events_.size()];
+    check(cudaStreamWaitEvent(stream_, event), "wait for another card");
+  }
+
+  bool reach(int card) override {
+    if (card == index_) return true;
+    int possible = 0;
+    check(cudaDeviceCanAccessPeer(&possible, index_, card), "look for a path to another card");
+    if (possible == 0) return false;
+    select();
+    const cudaError_t status = cudaDeviceEnablePeerAccess(card, 0);
+    cudaGetLastError();  // forgets it
+    return status == cudaSuccess || status == cudaErrorPeerAccessAlreadyEnabled;
+  }
+
  private:
   static constexpr int kSharedPercent = 70;
 
@@ -121,7 +139,7 @@ class RealGpu final : public Gpu {
   bool overlap_ = false;
   KernelTable kernels_ = all_kernels();
   cudaStream_t stream_ = nullptr;
-  std::array<cudaEvent_t, 64> events_{};
+  std::array<cudaEvent_t, 1024> events_{};  // a tensor split takes two for each layer
   uint64_t marks_ = 0;
   std::vector<cudaGraphExec_t> graphs_;
 };
@@ -135,6 +153,9 @@ GpuInfo describe(int index) {
     fail("{} has compute capability {}.{}, and Hearth needs 7.5 or later", info.name, properties.major,
          properties.minor);
   }
+  int kilohertz = 0;
+  check(cudaDeviceGetAttribute(&kilohertz, cudaDevAttrMemoryClockRate, index), "describe the card");
+  info.bytes_per_second = 2e3 * kilohertz * properties.memoryBusWidth / 8;  // two transfers a cycle
   check(cudaSetDevice(index), "start");
   // Loading the kernels takes memory too, so it comes before the count.
   for (const auto& [name, kernel] : all_kernels()) {

@@ -30,6 +30,8 @@ class EmulatedGpu final : public Gpu {
   void copy(void* to, const void* from, size_t bytes) override { std::memcpy(to, from, bytes); }
 
   void launch(const Launch& launch) override {
+    static std::mutex fibers;  // every card uses the same
+    const std::lock_guard turn(fibers);
     static const KernelTable kKernels = all_kernels();
     const Kernel& kernel = kKernels.at({launch.kernel, launch.variant});
     const Memory shared = guarded(launch.shared_bytes);
@@ -59,6 +61,8 @@ class EmulatedGpu final : public Gpu {
 
   uint64_t mark() override { return 1; }
   void wait(uint64_t /*mark*/) override {}
+  void follow(const Gpu& /*other*/, uint64_t /*mark*/) override {}
+  bool reach(int /*card*/) override { return true; }
 
  private:
   int compute_capability_;

@@ -1,0 +1,74 @@
+#include "cli/plan/verdict.h"
+
+#include <algorithm>
+
+#include "cli/commands.h"
+#include "cli/loading.h"
+#include "model/ollama_dialect.h"
+#include "model/work.h"
+
+namespace hearth {
+
+bool Verdict::is_whole(const Machine& machine) const {
+  const Placement& placement = planned.plan.placement;
+  return !machine.hardware().devices[kGpu] ||
+         (placement.gpu_layers > planned.model.facts.layers && placement.cpu_moe_layers == 0);
+}
+
+Verdict judge(const WantedModel& wanted, const LoadSettings& settings, Machine& machine) try {
+  Verdict verdict{.planned = plan_model(wanted, settings, machine.hardware()), .starts = true};
+  const auto& [model, plan, lines] = verdict.planned;
+  double needed = 0;
+  for (const Work::Matrix& matrix : Work(split_program(model, plan.placement).programs[kHost]).matrices)
+    needed += matrix.all_bytes;
+  // A drafter's matrices may be the model's over again.
+  const double lacking = needed - static_cast<double>(plan.footprints[kHost].weights);
+  if (lacking > 0.02 * needed) {
+    verdict.problem =
+        fmt::format("it starts, but {} MiB of weights do not fit in RAM and are read from the file at every step",
+                    mib(static_cast<size_t>(lacking)));
+  } else {
+    verdict.speed =
+        forecast_speed(model, plan, machine.hardware(), [&]() -> const CpuRates& { return machine.cpu_rates(); });
+  }
+  return verdict;
+} catch (const Misfit& misfit) {
+  return {{wanted.model, *misfit.plan}, misfit.what()};
+}
+
+ModelFile with_stand_ins(ModelFile header) {
+  for (auto& [name, tensor] : header.tensors) {
+    std::vector<float> row(tensor.type == WeightType::F32 ? tensor.columns : 0, 1);
+    // The size of Gemma 4's cache depends on this: all but a quarter of a global head's pairs stand still.
+    if (name == "rope_freqs.weight" && header.metadata.text("general.architecture", "") == "gemma4") {
+      std::fill(row.begin() + std::ssize(row) / 4, row.end(), 1e30F);
+    }
+    tensor.read_rows = [row, bytes = tensor.row_bytes()](int64_t /*first*/, int64_t count, uint8_t* out) {
+      std::fill_n(out, count * bytes, 0);
+      for (int64_t i = 0; i < count; ++i)
+        std::ranges::copy(std::as_bytes(std::span(row)), reinterpret_cast<std::byte*>(out + i * bytes));
+    };
+  }
+  translate_ollama_dialect(header);
+  return header;
+}
+
+int plan_command(const Options& options) {
+  const ModelSource source = named_model(options);
+  Machine machine(options);
+  if (!source.from_hub || is_offline(options.hub)) {
+    print_plan(open_named_model(options), options, machine);
+    return 0;
+  }
+  HfRequest request = options.hub;
+  request.repo = source.name;
+  const std::vector<HubGguf> files = list_hub_ggufs(request);
+  if (source.name.find(':') == std::string::npos && request.file.empty()) {
+    print_survey(source.name, files, options, machine);
+  } else {
+    print_plan(with_stand_ins(files[0].read_header()), options, machine);
+  }
+  return 0;
+}
+
+}  // namespace hearth
