@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "cli/recipes.h"
+#include "model/drafters/drafter.h"
 #include "model/load.h"
 #include "store/local.h"
 
@@ -99,9 +100,23 @@ void prepare_process(const MemoryOptions& memory) {
   lock_new_pages(memory.lock);
 }
 
-std::unique_ptr<Chat> load_chat(const ModelFile& file, const Options& options) {
+LoadSettings with_located_drafter(const ModelFile& file, const std::string& location, const Options& options) {
+  LoadSettings load = options.load;
+  if (load.drafter.use == DrafterSettings::Use::none) return load;
+  if (options.drafting.drafter) {
+    Options own = options;
+    own.hub.file.clear();  // -hff names the model's
+    load.drafter.source = locate_model(*options.drafting.drafter, own);
+  } else if (load.drafter.source.empty() && location.ends_with(".gguf") && !holds_drafter(file)) {
+    load.drafter.source = drafter_beside(location);
+  }
+  return load;
+}
+
+std::unique_ptr<Chat> load_chat(const ModelFile& file, const Options& options, const std::string& location) {
   const SamplingSettings defaults = options.sampling.or_else(recommended_sampling(file.metadata));
-  auto engine = std::make_unique<Engine>(load_runner(file, options.load), defaults, options.engine);
+  auto engine = std::make_unique<Engine>(load_runner(file, with_located_drafter(file, location, options)), defaults,
+                                         options.engine);
   const SamplingSettings& used = engine->defaults();
   log_info("sampling: temperature {}, top-k {}, top-p {}, min-p {}, repeat penalty {}", *used.temperature, *used.top_k,
            *used.top_p, *used.min_p, *used.repeat_penalty);

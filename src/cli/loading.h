@@ -26,6 +26,10 @@ inline ModelFile open_named_model(const Options& options) {
 // Its CPUs, priority and locking of memory.
 void prepare_process(const MemoryOptions& memory);
 
-std::unique_ptr<Chat> load_chat(const ModelFile& file, const Options& options);
+// The load settings with the drafter that the options name, downloaded if need be, or else any beside the model.
+LoadSettings with_located_drafter(const ModelFile& file, const std::string& location, const Options& options);
+
+// Given the model's location, it also looks for a drafter there.
+std::unique_ptr<Chat> load_chat(const ModelFile& file, const Options& options, const std::string& location = {});
 
 }  // namespace hearth

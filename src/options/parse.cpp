@@ -161,6 +161,7 @@ Options parse_options(Command command, std::span<const std::string> arguments) {
   if (!options.arguments.empty()) options.models.clear();  // a bare argument beats a variable too
   for (const GivenFlag& use : options.given) apply(options, command, *use.flag, use.name, use.value);
   reconcile(options);
+  if ((command & (kRun | kServe | kPlan)) != 0) settle_drafting(options);
   check_sampling(options.sampling);
   return options;
 }
