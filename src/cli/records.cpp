@@ -103,9 +103,9 @@ Record parse_record(std::string_view text) {
   return too_deep || record.is_discarded() ? Record() : std::move(record);
 }
 
-const Record& field(const Record& record, const std::string& path) {
+const Record& field(const Record& record, std::string_view path) {
   static const Record null;
-  const Record::json_pointer pointer(path);
+  const Record::json_pointer pointer{std::string(path)};
   return record.contains(pointer) ? record.at(pointer) : null;
 }
 

@@ -28,7 +28,7 @@ std::string json_text(const Record& record, int indent = -1);
 Record parse_record(std::string_view text);
 
 // The value at a path such as "/usage/prompt_tokens", or null.
-const Record& field(const Record& record, const std::string& path);
+const Record& field(const Record& record, std::string_view path);
 
 // A text as it is, nothing for null, and anything else as JSON.
 std::string text_of(const Record& value);

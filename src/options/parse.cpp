@@ -19,7 +19,7 @@ constexpr int kLargestDefaultStep = 2048;
 // llama-perplexity accepts the flags of sampling and prompts, and ignores them.
 std::vector<Spelling> spellings_for(Command command) {
   std::vector<Spelling> spellings;
-  for (const int commands : {int{command}, command == kPerplexity ? kRun : 0}) {
+  for (const int commands : {static_cast<int>(command), command == kPerplexity ? static_cast<int>(kRun) : 0}) {
     for (const Flag* flag : flags_of(commands)) std::ranges::move(spellings_of(*flag), std::back_inserter(spellings));
   }
   return spellings;

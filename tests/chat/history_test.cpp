@@ -325,7 +325,7 @@ TEST(Histories, AnAnswerTokenisesAsItWasGenerated) {
     for (const std::string& source : templates_of(family)) {
       const TestModel model(source);
       for (const std::vector<Tool>& tools : {kTools, {}}) {
-        if (tools.empty() && model.translator.format().dialect != &kGranite) continue;
+        if (tools.empty() && model.translator.format().dialect != &kGraniteDialect) continue;
         Conversation conversation = std::get<Conversation>(asking(tools).prompt);
         std::vector<Token> expected = model.translator.prompt_tokens(conversation);
         std::ranges::copy(model.tokens({output}), std::back_inserter(expected));

@@ -9,7 +9,8 @@
 namespace hearth {
 namespace {
 
-const Dialect* const kDialects[] = {&kGemma4, &kGranite, &kHarmony, &kHermes, &kLfm2, &kLlama3, &kMistral, &kQwenXml};
+const Dialect* const kDialects[] = {&kGemma4Dialect, &kGraniteDialect, &kHarmony, &kHermes,
+                                    &kLfm2Dialect,   &kLlama3,         &kMistral, &kQwenXml};
 
 Vocabulary with_markers() {
   ExtraTokens extra;

@@ -63,7 +63,7 @@ struct Dialect {
   bool has_only_three_efforts = false;  // low, medium and high, and no way not to think
 };
 
-extern const Dialect kGemma4, kGranite, kHarmony, kHermes, kLfm2, kLlama3, kMistral, kQwenXml;
+extern const Dialect kGemma4Dialect, kGraniteDialect, kHarmony, kHermes, kLfm2Dialect, kLlama3, kMistral, kQwenXml;
 
 // Hermes's syntax for any other model, which is told about it in the system message.
 extern const Dialect kGeneric;

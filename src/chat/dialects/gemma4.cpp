@@ -25,13 +25,14 @@ grammar::Expr calls(CallGrammar& g) {
 
 }  // namespace
 
-constinit const Dialect kGemma4{.name = "gemma4",
-                                .recognises = recognises,
-                                .markers = {"<|channel>", "<channel|>", "<|tool_call>", "<tool_call|>", "<|\"|>"},
-                                .thought = {"<|channel>thought\n", "<channel|>"},
-                                .read_heading = read_heading,
-                                .calls = calls,
-                                .call_start = "<|tool_call>",
-                                .hides_keyword_names = true};
+constinit const Dialect kGemma4Dialect{
+    .name = "gemma4",
+    .recognises = recognises,
+    .markers = {"<|channel>", "<channel|>", "<|tool_call>", "<tool_call|>", "<|\"|>"},
+    .thought = {"<|channel>thought\n", "<channel|>"},
+    .read_heading = read_heading,
+    .calls = calls,
+    .call_start = "<|tool_call>",
+    .hides_keyword_names = true};
 
 }  // namespace hearth

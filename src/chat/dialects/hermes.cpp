@@ -40,7 +40,7 @@ constexpr Dialect named(std::string_view name, decltype(Dialect::recognises) rec
 }  // namespace
 
 constinit const Dialect kHermes = named("hermes", recognises);
-constinit const Dialect kGranite = named("granite", recognises_granite);
+constinit const Dialect kGraniteDialect = named("granite", recognises_granite);
 constinit const Dialect kGeneric = named("generic", nullptr);
 
 }  // namespace hearth

@@ -55,12 +55,12 @@ std::string write_call(std::string_view name, const jinja::Value& arguments) {
 
 }  // namespace
 
-constinit const Dialect kLfm2{.name = "lfm2",
-                              .recognises = recognises,
-                              .markers = {"<think>", "</think>", kOpen, kClose},
-                              .thought = {"<think>", "</think>"},
-                              .read_heading = read_heading,
-                              .calls = calls,
-                              .write_call = write_call};
+constinit const Dialect kLfm2Dialect{.name = "lfm2",
+                                     .recognises = recognises,
+                                     .markers = {"<think>", "</think>", kOpen, kClose},
+                                     .thought = {"<think>", "</think>"},
+                                     .read_heading = read_heading,
+                                     .calls = calls,
+                                     .write_call = write_call};
 
 }  // namespace hearth

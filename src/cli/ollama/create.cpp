@@ -60,7 +60,7 @@ int create_command(const Options& options) {
                   {"parameters", JsonText::verbatim(recipe.parameters)},
                   {"messages", messages},
                   {"quantize", options.ollama.quantization}};
-  if (!recipe.licenses.empty()) body.add("license", JsonList::of(recipe.licenses));
+  if (!recipe.licenses.empty()) body.add("license", JsonText(recipe.licenses));
   for (const JsonValue config = JsonValue::parse_object(recipe.config); const JsonValue& entry : config.members()) {
     body.add(entry.name(), entry.text());
   }

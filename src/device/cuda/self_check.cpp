@@ -112,6 +112,7 @@ class Checker {
   Checker(const Program& program, const GpuInfo& gpu, bool guesses) : program_(program), gpu_(gpu), guesses_(guesses) {}
 
   void operator()(const KeepOutputs& /*op*/) {}
+  void operator()(const Gather& /*op*/) {}  // time_gather() checks it
 
   void operator()(const Logits& op) {
     if (op.columns.empty()) return;

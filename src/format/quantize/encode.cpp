@@ -116,7 +116,7 @@ struct Multiples {
 
 // Turns a free fit into one that a block of 256 can store. The nearest integers are often not the best, because the
 // weights are rounded again under them.
-Terms share_scales(const Groups& groups, int scale_bits, GroupFit& fit) {
+Terms share_scales(const Groups& groups, int scale_bits, WeightFit& fit) {
   const int levels = 1 << scale_bits;
   const bool has_offset = groups.offsets != Offsets::none;
   const Multiples scales =
@@ -129,7 +129,7 @@ Terms share_scales(const Groups& groups, int scale_bits, GroupFit& fit) {
   const int offset_reach = has_offset ? 1 : 0;
   for (int scale_step = -1; scale_step <= 1; ++scale_step) {
     for (int offset_step = -offset_reach; offset_step <= offset_reach; ++offset_step) {
-      GroupFit trial;
+      WeightFit trial;
       for (int g = 0; g < groups.count(); ++g) {
         trial.scale[g] = scales.unit * static_cast<float>(scales.near(g, scale_step));
         trial.offset[g] = offsets.unit * static_cast<float>(offsets.near(g, offset_step));
@@ -165,7 +165,7 @@ void encode_batch(std::span<const float> weights, const float* importance, uint8
   for (unsigned i = 0; importance != nullptr && i < weights.size(); ++i)
     groups.importance[transposed(i)] = importance[i];
 
-  GroupFit fit = fit_groups(groups);
+  WeightFit fit = fit_groups(groups);
   Terms terms;
   if constexpr (kShared) {
     terms = share_scales(groups, Layout::kBits == 2 ? 4 : Layout::kBits == 6 ? 8 : 6, fit);

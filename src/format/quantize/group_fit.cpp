@@ -140,8 +140,8 @@ class Search {
   int stride_;
 };
 
-GroupFit fit_lanes(Groups& groups) {
-  GroupFit fit;
+WeightFit fit_lanes(Groups& groups) {
+  WeightFit fit;
   for (int first = 0; first < groups.count(); first += kLanes) {
     Search search(groups, first);
     const Line line = groups.offsets == Offsets::none ? search.through_zero() : search.with_offset();
@@ -151,7 +151,7 @@ GroupFit fit_lanes(Groups& groups) {
   return fit;
 }
 
-PerGroup round_lanes(const Groups& groups, const GroupFit& fit, std::array<float, kFitWeights>& integers) {
+PerGroup round_lanes(const Groups& groups, const WeightFit& fit, std::array<float, kFitWeights>& integers) {
   PerGroup errors{};
   const int count = groups.count();
   for (int first = 0; first < count; first += kLanes) {
@@ -180,9 +180,9 @@ namespace hearth {
 HWY_EXPORT(fit_lanes);
 HWY_EXPORT(round_lanes);
 
-GroupFit fit_groups(Groups& groups) { return HWY_DYNAMIC_DISPATCH(fit_lanes)(groups); }
+WeightFit fit_groups(Groups& groups) { return HWY_DYNAMIC_DISPATCH(fit_lanes)(groups); }
 
-PerGroup round_groups(const Groups& groups, const GroupFit& fit, std::array<float, kFitWeights>& integers) {
+PerGroup round_groups(const Groups& groups, const WeightFit& fit, std::array<float, kFitWeights>& integers) {
   return HWY_DYNAMIC_DISPATCH(round_lanes)(groups, fit, integers);
 }
 

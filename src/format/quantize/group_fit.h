@@ -23,15 +23,15 @@ struct Groups {
   int count() const { return kFitWeights / size; }
 };
 
-struct GroupFit {
+struct WeightFit {
   PerGroup scale{};
   PerGroup offset{};
 };
 
 // Also raises the importance of large weights.
-GroupFit fit_groups(Groups& groups);
+WeightFit fit_groups(Groups& groups);
 
 // Gives each group's error under `fit`, and the integers as floats, laid out like x.
-PerGroup round_groups(const Groups& groups, const GroupFit& fit, std::array<float, kFitWeights>& integers);
+PerGroup round_groups(const Groups& groups, const WeightFit& fit, std::array<float, kFitWeights>& integers);
 
 }  // namespace hearth

@@ -23,7 +23,7 @@ bool Fleet::Resident::suits(const Launch& wanted) const {
 }
 
 Seconds Fleet::Resident::time_left(Clock::time_point now) const {
-  return users > 0 ? keep_alive : keep_alive - (now - last_used);
+  return users > 0 ? keep_alive : keep_alive - Seconds(now - last_used);
 }
 
 Fleet::Lease::~Lease() { fleet_->release(*this); }

@@ -16,13 +16,13 @@ std::string model_in(const HttpRequest& request) {
 // Anyone may ask, so a server that has keys keeps its paths and flags to itself.
 JsonObject Router::describe(const RoutedModel& model, const ModelState& state) {
   JsonObject status{{"value", name_of(state.status)}};
-  if (!settings_.has_keys) status.add("args", JsonList::of(model.arguments));
+  if (!settings_.has_keys) status.add("args", JsonText(model.arguments));
   if (state.exit_code) status.add("failed", true).add("exit_code", *state.exit_code);
   const auto modified = std::chrono::file_clock::to_sys(model.modified).time_since_epoch();
   const JsonList text = JsonList().add("text");
   JsonObject json{{"id", model.name},
-                  {"aliases", JsonList::of(model.aliases)},
-                  {"tags", JsonList::of(model.tags)},
+                  {"aliases", JsonText(model.aliases)},
+                  {"tags", JsonText(model.tags)},
                   {"object", "model"},
                   {"owned_by", "llamacpp"},
                   {"created", model.bytes == 0 ? 0 : modified / std::chrono::seconds(1)},

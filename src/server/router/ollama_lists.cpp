@@ -44,7 +44,7 @@ JsonObject list_stored(ModelList& list) {
     const ModelCard card = list.card(model);
     rows.add(row_of(model, card, model.bytes)
                  .add("modified_at", modified_at(model))
-                 .add("capabilities", JsonList::of(card.capabilities)));
+                 .add("capabilities", JsonText(card.capabilities)));
   }
   return {{"models", rows}};
 }
@@ -81,7 +81,7 @@ JsonList tensors_of(const ModelFile& file) {
   for (const auto& [name, tensor] : file.tensors) {
     std::vector<int64_t> shape{tensor.columns, tensor.rows, tensor.matrices};
     while (shape.size() > 1 && shape.back() == 1) shape.pop_back();
-    tensors.add(JsonObject{{"name", name}, {"type", weight_info(tensor.type).name}, {"shape", JsonList::of(shape)}});
+    tensors.add(JsonObject{{"name", name}, {"type", weight_info(tensor.type).name}, {"shape", JsonText(shape)}});
   }
   return tensors;
 }
@@ -106,7 +106,7 @@ JsonObject show(ModelList& list, const JsonValue& body) {
                     {"details", details_of(card)},
                     {"model_info", info},
                     {"tensors", tensors_of(file)},
-                    {"capabilities", JsonList::of(card.capabilities)},
+                    {"capabilities", JsonText(card.capabilities)},
                     {"modified_at", modified_at(*model)}};
   const auto add_unless_empty = [&](const char* name, const std::string& text) {
     if (!text.empty()) answer.add(name, text);

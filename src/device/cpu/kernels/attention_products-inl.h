@@ -73,8 +73,8 @@ void multiply_strip(const Strip& strip, Ahead& shared_ahead) {
           HEARTH_UNROLL
           for (int q = 0; q < Height; ++q) {
             const Words pair = broadcast_word(reinterpret_cast<const uint8_t*>(x + q * x_stride + k));
-            sums[q][0] = accumulate<Dot::shorts>(sums[q][0], left, pair);
-            sums[q][1] = accumulate<Dot::shorts>(sums[q][1], right, pair);
+            sums[q][0] = accumulate_shorts<kOwnDot>(sums[q][0], left, pair);
+            sums[q][1] = accumulate_shorts<kOwnDot>(sums[q][1], right, pair);
           }
         }
       }
@@ -150,8 +150,8 @@ void multiply_rows(const RowStrip& strip, Ahead& shared_ahead) {
             HEARTH_UNROLL
             for (int q = 0; q < Height; ++q) {
               const Words query = hn::BitCast(di32, hn::LoadU(di16, x + q * x_stride + i));
-              sums[q][0] = accumulate<Dot::shorts>(sums[q][0], even, query);
-              sums[q][1] = accumulate<Dot::shorts>(sums[q][1], odd, query);
+              sums[q][0] = accumulate_shorts<kOwnDot>(sums[q][0], even, query);
+              sums[q][1] = accumulate_shorts<kOwnDot>(sums[q][1], odd, query);
             }
           }
           const Floats pair = hn::PromoteTo(df, hn::LoadN(hn::Rebind<Half, decltype(df)>(), scales, 2));
