@@ -53,7 +53,7 @@ TEST_F(PlanningDrafters, AChosenOneCostsNoLayerAndNoContext) {
   const LoadSettings settings{.guesses = 63};
   for (const auto& [gpu_mib, has_room] : {std::pair{900, false}, {2500, false}, {8000, true}}) {
     const Plan alone = make_plan(plain_, {}, budgets(gpu_mib));
-    const std::optional<Plan> drafting = plan_free_drafter(plain_, drafted_, settings, budgets(gpu_mib));
+    const std::optional<Plan> drafting = plan_free_drafter(alone, drafted_, settings, budgets(gpu_mib));
     ASSERT_EQ(drafting.has_value(), has_room) << gpu_mib;
     const Plan plan = drafting.value_or(make_plan(plain_, settings, budgets(gpu_mib)));
     EXPECT_EQ(plan.placement, alone.placement);
