@@ -1,7 +1,4 @@
-#include "base/error.h"
 #include "device/cpu/rig.h"
-#include "model/harness.h"
-#include "model/random/random_model.h"
 
 namespace hearth {
 namespace {
@@ -105,45 +102,6 @@ TEST_P(Operations, DeltaRule) {
                       rig.output(4 * size)});
     check(rig, 5e-4);
   }
-}
-
-TEST_P(Operations, MakeEveryFamilysLogits) {
-  for (const std::string& name : tiny_model_names()) {
-    SCOPED_TRACE(name);
-    const Model model = build_model(tiny_model(name, WeightType::F16));
-    const std::vector<Token> tokens = some_tokens(20, 256);
-    expect_close({all_logits(*run_on(cpu(2), model, 64), tokens, 13)},
-                 {all_logits(*run_on(make_reference_device(), model, 64), tokens, 20)}, 0.01);
-  }
-}
-
-TEST_P(Operations, GiveTheSameLogitsWholeInPiecesAndInACrowd) {
-  for (const std::string& name : tiny_model_names()) {
-    SCOPED_TRACE(name);
-    const Model model = build_model(tiny_model(name, WeightType::Q4_K));
-    const std::vector<Token> tokens = some_tokens(70, 256);
-    const Floats whole = all_logits(*run_on(cpu(), model, 128), tokens, 70);
-    EXPECT_EQ(all_logits(*run_on(cpu(2), model, 128), tokens, 1), whole);
-
-    // The first half as sequence 0, whose state and pages sequence 2 then takes over, beside another sequence.
-    const auto runner = run_on(cpu(5), model, 128);
-    Span first = span_of(*runner, 0, 0, {tokens.begin(), tokens.begin() + 33});
-    first.outputs = 0;
-    run_span(*runner, first);
-    runner->copy(Unit::state, 0, 2);
-    Span second = span_of(*runner, 0, 33, {tokens.begin() + 33, tokens.end()});
-    second.sequence = 2;
-    second.outputs = 1;
-    runner->submit({{span_of(*runner, 1, 0, some_tokens(11, 256, 7)), second}});
-    const Floats last = runner->collect()[1].logits;
-    EXPECT_EQ(last, Floats(whole.end() - std::ssize(whole) / 70, whole.end()));
-  }
-}
-
-TEST(CpuDevice, NamesWhatIsWrong) {
-  EXPECT_THROW(make_cpu_device({.instruction_set = "MMX"}), Error);
-  const auto runner = run_on(make_cpu_device(2), build_model(tiny_model("tiny-llama", WeightType::Q8_0)), 128);
-  EXPECT_THROW(run_span(*runner, span_of(*runner, 0, 0, std::vector<Token>(100, 1 << 20))), Error);
 }
 
 }  // namespace

@@ -101,8 +101,18 @@ TEST_P(Products, KeepSumsInSixteenBitsWhateverTheRounding) {
     }
     Rig rig(kTokens);
     rig.add(Linear{rig.input(rows), {}, {{.main = {weight}, .out = rig.output(256)}}});
-    expect_close(rig.run(cpu()), rig.run(make_reference_device()),
-                 0.3);  // a sum that wraps is off by several times that
+    const Floats found = rig.run(cpu())[0];
+    const Floats expected = rig.run(make_reference_device())[0];
+    // Rounding moves an input by up to a thirtieth. A sum that wraps changes its sign.
+    for (int row = 0; row < 256; ++row) {
+      Floats weights(info.block_weights);
+      std::vector<uint8_t> stored(weight.row_bytes());
+      weight.read_rows(row, 1, stored.data());
+      decode_weights(info.type, stored.data(), info.block_weights, weights.data());
+      float most = 0;
+      for (const float each : weights) most += std::abs(each);
+      for (int at = row; at < kTokens * 256; at += 256) ASSERT_NEAR(found[at], expected[at], most / 25) << at;
+    }
   }
 }
 

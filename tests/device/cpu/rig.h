@@ -27,7 +27,7 @@ class EachInstructionSet : public testing::TestWithParam<std::string> {
 };
 
 #define FOR_EACH_INSTRUCTION_SET(Suite)                                           \
-  using Suite = EachInstructionSet;                                               \
+  class Suite : public EachInstructionSet {};                                     \
   INSTANTIATE_TEST_SUITE_P(Cpu, Suite, testing::ValuesIn(cpu_instruction_sets()), \
                            [](const auto& each) { return each.param; })
 

@@ -30,7 +30,7 @@ const std::multimap<int64_t, cpu::Kernels>& supported_tables() {
   static const auto tables = [] {
     std::multimap<int64_t, cpu::Kernels> found;
     const auto add = [&](int64_t target, std::initializer_list<Part*> parts, bool (*extend)(cpu::Kernels&)) {
-      if ((hwy::SupportedTargets() & target) == 0) return;
+      if ((hwy::SupportedTargets() & target) == 0 || found.contains(target)) return;  // the baseline comes twice
       cpu::Kernels table{.name = hwy::TargetName(target)};
       for (Part* part : parts) part(table);
       if (cpu::Kernels extended = table; extend(extended)) found.emplace(target, extended);
