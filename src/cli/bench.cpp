@@ -103,12 +103,6 @@ class Bench {
     return names;
   }
 
-  CpuCeilings ceilings_for(const Options& variant) {
-    const auto [known, is_new] = ceilings_.try_emplace({variant.load.threads, variant.memory.cpus});
-    if (is_new) known->second = measure_cpu_ceilings({.threads = variant.load.threads});
-    return known->second;
-  }
-
   std::vector<Stop> plan_depths(const ModelFile& file, const Model& model, const Options& variant, bool has_gpu) const {
     LoadSettings load = variant.load;
     // A row says where the layers were, so the plan chooses only if it is asked to.
@@ -142,7 +136,6 @@ class Bench {
                  .model_bytes = file.tensor_bytes(),
                  .parameters = file.parameter_count(),
                  .gpu = gpu_names(variant.load)};
-    if (row.gpu.empty() && options_.ceilings) row.ceilings = ceilings_for(variant);
 
     const std::vector<Stop> stops = plan_depths(file, model, variant, !row.gpu.empty());
     for (auto first = stops.begin(); first != stops.end();) {
@@ -176,6 +169,8 @@ class Bench {
         row.bytes = workload.generation_bytes(stop.depth + test.prompt, test.generated);
         row.operations = workload.prompt_operations(test.prompt);
         row.seconds = repeat(stopwatch, row);
+        // On a shared machine the bandwidth drifts, so each row has ceilings from its own moment.
+        if (row.gpu.empty() && options_.ceilings) row.ceilings = measure_cpu_ceilings({row.settings->load.threads});
         add(row);
       }
     }
@@ -210,7 +205,6 @@ class Bench {
   const std::vector<int> all_cpus_ = allowed_cpus();
   std::vector<BenchReport> reports_;
   std::vector<BenchRow> rows_;
-  std::map<std::pair<int, std::vector<int>>, CpuCeilings> ceilings_;  // by threads and CPUs
   bool failed_ = false;
 };
 

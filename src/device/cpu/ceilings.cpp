@@ -24,7 +24,8 @@ double mean_rate(ThreadPool& pool, int rounds, int tasks, const Task& task) {
 
 double read_bandwidth(ThreadPool& pool, const cpu::Kernels& kernels) {
   constexpr size_t kPiece = size_t{2} << 20;
-  const auto pieces = static_cast<int>(std::clamp<size_t>(available_memory() / 2 / kPiece, 1, 512));
+  const size_t wanted = std::clamp(128 * pool.size(), 256, 512);  // far more than the caches hold
+  const auto pieces = static_cast<int>(std::clamp<size_t>(available_memory() / 2 / kPiece, 1, wanted));
   const Pages memory(pieces * kPiece);
   pool.run(pieces, [&](int piece, int /*thread*/) { memset(memory.at(piece * kPiece), 1, kPiece); });
   using Way = std::pair<int, int>;  // streams, and the bytes that they prefetch ahead
