@@ -187,17 +187,22 @@ ModelList::Models routed_models(const Options& options) {
   return models;
 }
 
-RoutedModel single_model(const Options& options, const std::string& location) {
+CatalogueEntry named_entry(const Options& options, const std::string& location) {
   const ModelSource source = named_model(options);
+  CatalogueEntry entry = entry_at(options.serve.alias.empty() ? source.name : options.serve.alias, location);
+  entry.path = location;
+  entry.ollama = source.from_hub ? std::nullopt : find_in_ollamas_store(source.name);
+  return entry;
+}
+
+RoutedModel single_model(const Options& options) {
   RoutedModel model = configured({}, options);
   const ServeOptions& serve = options.serve;
   if (!serve.aliases.empty()) model.aliases.assign(serve.aliases.begin() + 1, serve.aliases.end());
-  if (!serve.tags.empty())
+  if (!serve.tags.empty()) {
     model.arguments.insert(model.arguments.end(), {"--tags", fmt::to_string(fmt::join(serve.tags, ","))});
-  CatalogueEntry entry = entry_at(serve.alias.empty() ? source.name : serve.alias, location);
-  entry.path = location;
-  entry.ollama = source.from_hub ? std::nullopt : find_in_ollamas_store(source.name);
-  return combined(model, std::move(entry), options);
+  }
+  return combined(model, named_entry(options, locate_model(named_model(options), options)), options);
 }
 
 void forget_variables_of_the_router() {

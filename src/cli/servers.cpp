@@ -28,7 +28,7 @@ Service service_of_one_model(Options options) {
   NoNeighbours plan;
   options.load.neighbours = &plan;
   ServedModel model = load_served_model(options);
-  const RoutedModel listed = single_model(options, model.path);
+  const RoutedModel listed{named_entry(options, model.path)};
   const auto list = std::make_shared<ModelList>([=] { return ModelList::Models{listed}; }, true);
   const std::map<std::string, ModelState> states{{listed.name, plan.state}};
   return [=, service = model_service(std::move(model), api_settings(options))](const HttpRequest& request) {
@@ -40,11 +40,7 @@ Service service_of_one_model(Options options) {
 
 Service routing_service(const Options& options, bool is_single) {
   std::function<ModelList::Models()> scan = [options] { return routed_models(options); };
-  if (is_single) {
-    scan = [model = single_model(options, locate_model(named_model(options), options))] {
-      return ModelList::Models{model};
-    };
-  }
+  if (is_single) scan = [model = single_model(options)] { return ModelList::Models{model}; };
   const RouterOptions& asked = options.router;
   const auto router = std::make_shared<Router>(RouterSettings{.scan = scan,
                                                               .is_single = is_single,

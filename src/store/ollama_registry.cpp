@@ -1,5 +1,6 @@
 #include "store/ollama_registry.h"
 
+#include <algorithm>
 #include <chrono>
 
 #include "base/environment.h"
@@ -34,6 +35,7 @@ class Pull {
   void run() {
     report_({"pulling manifest"});
     const OllamaManifest manifest = fetch_manifest();
+    if (is_in_services_store(manifest)) return;
     for (int tries = 1;; ++tries) {
       for (const OllamaLayer& layer : manifest.layers) fetch(layer);
       report_({"verifying sha256 digest"});  // done as the bytes came, but clients wait for the line
@@ -53,6 +55,12 @@ class Pull {
     OllamaManifest manifest = OllamaManifest::parse(std::move(text), "the manifest of " + name_.brief());
     if (!manifest.find("model")) fail("{} has no GGUF weights; it may be a cloud or MLX model", name_.brief());
     return manifest;
+  }
+
+  bool is_in_services_store(const OllamaManifest& manifest) const {
+    return std::ranges::any_of(ollama_models(), [&](const OllamaModel& model) {
+      return model.root != ollama_root() && model.name == name_ && model.manifest.text == manifest.text;
+    });
   }
 
   void fetch(const OllamaLayer& layer) {

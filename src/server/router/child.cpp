@@ -68,7 +68,9 @@ std::vector<char*> pointers_to(std::vector<std::string>& words) {
 class Process : public Child {
  public:
   explicit Process(const ChildOrder& order) : name_(order.name) {
-    std::vector<std::string> words{"hearth", kChildCommand, "--host", Process::socket()}, variables;
+    // Under one of llama.cpp's names, flags are read in its way.
+    const char* program = std::string_view(program_invocation_short_name).starts_with("llama") ? "llama" : "hearth";
+    std::vector<std::string> words{program, kChildCommand, "--host", Process::socket()}, variables;
     words.insert(words.end(), order.arguments.begin(), order.arguments.end());
     if (!order.hub_token.empty()) variables.push_back("HF_TOKEN=" + order.hub_token);  // the first of a name counts
     for (char** variable = environ; *variable != nullptr; ++variable) variables.emplace_back(*variable);

@@ -135,8 +135,9 @@ void Fleet::release(Lease& lease) {
 
 void Fleet::on_event(Resident& resident, const ChildEvent& event) {
   using enum ChildEvent::Kind;
-  std::unique_lock lock(mutex_);
-  const std::string name = resident.launch.order.name, socket = resident.child->socket();
+  const std::string name = resident.launch.order.name;
+  if (event.kind == ready && settings_.on_ready) settings_.on_ready(name, resident.child->socket());
+  const std::scoped_lock lock(mutex_);
   if (event.kind == exited) {
     on_exit(resident, event);
   } else if (resident.stage == Stage::stopping) {
@@ -153,8 +154,6 @@ void Fleet::on_event(Resident& resident, const ChildEvent& event) {
     resident.wants_room = event.kind == asks_room;
   }
   schedule();
-  lock.unlock();
-  if (event.kind == ready && settings_.on_ready) settings_.on_ready(name, socket);
 }
 
 void Fleet::on_exit(Resident& resident, const ChildEvent& event) {

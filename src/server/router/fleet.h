@@ -41,7 +41,7 @@ struct FleetSettings {
   size_t most_waiting = 512;
   std::function<std::shared_ptr<Child>(const ChildOrder&, std::function<void(const ChildEvent&)>)> start = start_child;
   std::function<void(const std::string& name, ModelStatus)> on_status;               // must not call the fleet
-  std::function<void(const std::string& name, const std::string& socket)> on_ready;  // may take its time
+  std::function<void(const std::string& name, const std::string& socket)> on_ready;  // before any request
 };
 
 class Fleet {

@@ -235,7 +235,7 @@ void Router::remember_answers(const std::string& name, const std::string& socket
     const std::scoped_lock lock(answers_mutex_);
     answers_[{name, path}] = response.status == 200 ? response.body : "";
   }
-} catch (const Error&) {  // it was unloaded meanwhile
+} catch (const Error&) {  // its process has ended, which the fleet hears next
 }
 
 std::string Router::remembered(const std::string& name, const std::string& path) {
