@@ -107,8 +107,9 @@ LoadSettings with_located_drafter(const ModelFile& file, const std::string& loca
     Options own = options;
     own.hub.file.clear();  // -hff names the model's
     load.drafter.source = locate_model(*options.drafting.drafter, own);
-  } else if (load.drafter.source.empty() && location.ends_with(".gguf") && !holds_drafter(file)) {
-    load.drafter.source = drafter_beside(location);
+  } else if (!location.empty() && !holds_drafter(file)) {
+    const auto stored = find_in_ollamas_store(named_model(options).name);
+    load.drafter.source = stored ? stored->file("draft") : location.ends_with(".gguf") ? drafter_beside(location) : "";
   }
   return load;
 }

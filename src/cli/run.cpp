@@ -89,7 +89,8 @@ class Speech {
 
 int run_in(Manner manner, const Options& options) {
   const RunOptions& run = options.run;
-  const ModelFile file = open_named_model(options);
+  const std::string location = locate_model(named_model(options), options);
+  const ModelFile file = open_located(location, options);
   const bool is_chat = run.conversation.value_or(
       manner != Manner::llama_completion || file.metadata.has("tokenizer.chat_template") ||
       last_given(options, "--chat-template") != nullptr || last_given(options, "--chat-template-file") != nullptr);
@@ -103,7 +104,7 @@ int run_in(Manner manner, const Options& options) {
     only_prompt = piped_prompt(run.prompt);
   }
 
-  const std::unique_ptr<Chat> chat = load_chat(file, options);
+  const std::unique_ptr<Chat> chat = load_chat(file, options, location);
   Speech speech(*chat, options, manner);
   Conversation opening;
   if (!run.system_prompt.empty()) opening.messages.push_back({Speaker::system, run.system_prompt});

@@ -56,8 +56,14 @@ ModelFile with_stand_ins(ModelFile header) {
 int plan_command(const Options& options) {
   const ModelSource source = named_model(options);
   Machine machine(options);
+  const auto print_with_drafter = [&](const ModelFile& file, const std::string& location) {
+    Options located = options;
+    located.load = with_located_drafter(file, location, options);
+    print_plan(file, located, machine);
+  };
   if (!source.from_hub || is_offline(options.hub)) {
-    print_plan(open_named_model(options), options, machine);
+    const std::string location = locate_model(source, options);
+    print_with_drafter(open_located(location, options), location);
     return 0;
   }
   HfRequest request = options.hub;
@@ -66,7 +72,7 @@ int plan_command(const Options& options) {
   if (source.name.find(':') == std::string::npos && request.file.empty()) {
     print_survey(source.name, files, options, machine);
   } else {
-    print_plan(with_stand_ins(files[0].read_header()), options, machine);
+    print_with_drafter(with_stand_ins(files[0].read_header()), "");
   }
   return 0;
 }
