@@ -18,6 +18,7 @@ class MockHub:
         self.statuses = []  # answers to the next requests to the hub
         self.faults = []  # of the next transfers: "drop", "corrupt", "no range", "too long" or "down"
         self.transfers = []  # (path, first byte)
+        self.sent = []  # the length of each
         self.tokens = {"hub": set(), "storage": set()}
         self.servers = {"hub": self.start("hub"), "storage": self.start("storage")}
 
@@ -81,10 +82,12 @@ class MockHub:
         fault = self.faults.pop(0) if self.faults else None
         if fault == "down":
             return 404, {}, b""
-        first = int(headers["Range"][len("bytes=") : -1]) if headers["Range"] and fault != "no range" else 0
-        self.transfers.append((path, first))
         size = len(self.files[path])
-        body = self.files[path][first:] + (b"more" if fault == "too long" else b"")
-        reply = {"Content-Length": len(body)} | ({"Content-Range": f"bytes {first}-{size - 1}/{size}"} if first else {})
+        asked = headers["Range"].removeprefix("bytes=").split("-") if headers["Range"] and fault != "no range" else []
+        first, end = (int(asked[0]), min(int(asked[1] or size) + 1, size)) if asked else (0, size)
+        self.transfers.append((path, first))
+        self.sent.append(end - first)
+        body = self.files[path][first:end] + (b"more" if fault == "too long" else b"")
+        reply = {"Content-Length": len(body)} | ({"Content-Range": f"bytes {first}-{end - 1}/{size}"} if asked else {})
         body = {"drop": body[: len(body) // 2], "corrupt": body[::-1]}.get(fault, body)
-        return 206 if first else 200, reply, body
+        return 206 if asked else 200, reply, body

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.skipif(not (BIN.parent / "lib/libhearth_mpi.so").exists
 
 FAMILIES = "llama granite qwen2 qwen3 qwen3moe qwen35-MTP qwen35moe lfm2 mistral3 gpt-oss gemma4 gemma4-moe".split()
 QUICK = {"qwen35-MTP", "gemma4-moe"}
-OVER_TCP = {"MPIR_CVAR_NOLOCAL": "1", "UCX_TLS": "tcp", "FI_PROVIDER": "tcp"}
+OVER_TCP = {"MPIR_CVAR_NOLOCAL": "1", "UCX_TLS": "tcp,self", "UCX_NET_DEVICES": "wire", "FI_PROVIDER": "tcp"}
 
 
 def complete(url, **more):
@@ -39,9 +39,9 @@ def answers(url):
 
 
 @contextlib.contextmanager
-def ranks(tmp_path, flags, prefixes=((), ()), variables=None, launcher=()):
+def ranks(tmp_path, flags, prefixes=((), ()), variables=None):
     """The URL of rank 0, and the launcher's process."""
-    command = [MPIRUN, *launcher]
+    command = [MPIRUN]
     for prefix in prefixes:
         command += ["-n", "1", *prefix, HEARTH, "serve", *map(str, flags), "-t", "1", "--port", "0", ":"]
     log = tmp_path / "ranks.log"
@@ -85,13 +85,13 @@ def test_ranks_with_different_files_refuse_to_start(tmp_path):
     assert "rank 1 has a different model file" in result.stderr
 
 
-def rank_process(number, tmp_path):
+def worker_of_rank_1(tmp_path):
     for entry in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
-            variables = (entry / "environ").read_bytes().split(b"\0")
-            if f"PMI_RANK={number}".encode() in variables and f"TEST_FOLDER={tmp_path}".encode() in variables:
+            variables = set((entry / "environ").read_bytes().split(b"\0"))
+            if {b"PMI_RANK=1", f"TEST_FOLDER={tmp_path}".encode()} <= variables and "hearth_mpi" in (entry / "maps").read_text():
                 return int(entry.name)
-    raise AssertionError(f"no rank {number}")
+    raise AssertionError("there is no rank 1")
 
 
 def expect_a_clear_end(url):
@@ -102,8 +102,46 @@ def expect_a_clear_end(url):
 
 @pytest.mark.parametrize("mode", ["layer", pytest.param("tensor", marks=pytest.mark.slow)])
 def test_a_killed_rank_ends_requests_with_its_name(tmp_path, mode):
-    with ranks(tmp_path, flags_for("llama", mode), variables={"TEST_FOLDER": str(tmp_path)}, launcher=["-disable-auto-cleanup"]) as (url, launcher):
+    with ranks(tmp_path, flags_for("llama", mode), variables={"TEST_FOLDER": str(tmp_path)}) as (url, launcher):
         complete(url)
-        os.kill(rank_process(1, tmp_path), signal.SIGKILL)
+        os.kill(worker_of_rank_1(tmp_path), signal.SIGKILL)
+        expect_a_clear_end(url)
+        assert launcher.wait(60) != 0
+
+
+@pytest.fixture
+def two_hosts():
+    """Moves the test into one network namespace, and gives the commands that run a program there and in another."""
+    here, there = (f"hearth-{os.getpid()}-{side}" for side in "ab")
+    if not shutil.which("ip") or run("ip", "netns", "add", here, check=False).returncode != 0:
+        pytest.skip("needs iproute2 and the right to make network namespaces")
+    with contextlib.ExitStack() as stack:
+        stack.callback(run, "ip", "netns", "delete", here)
+        run("ip", "netns", "add", there)
+        stack.callback(run, "ip", "netns", "delete", there)
+        run("ip", "-n", here, "link", "add", "wire", "type", "veth", "peer", "wire", "netns", there)
+        for number, name in enumerate((here, there), 1):
+            run("ip", "-n", name, "address", "add", f"192.0.2.{number}/24", "dev", "wire")
+            for link in ("wire", "lo"):
+                run("ip", "-n", name, "link", "set", link, "up")
+        stack.callback(os.setns, stack.enter_context(open("/proc/self/ns/net")))
+        os.setns(stack.enter_context(open(f"/run/netns/{here}")))
+        yield [["ip", "netns", "exec", name] for name in (here, there)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mode", ["layer", "tensor"])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_two_hosts_answer_as_one_process_does(tmp_path, two_hosts, family, mode):
+    with ranks(tmp_path, flags_for(family, mode), two_hosts, OVER_TCP) as (url, _):
+        assert answers(url) == in_one_process(family, mode)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mode", ["layer", "tensor"])
+def test_a_cut_link_ends_requests_with_the_rank_s_name(tmp_path, two_hosts, mode):
+    with ranks(tmp_path, flags_for("llama", mode), two_hosts, OVER_TCP) as (url, launcher):
+        complete(url)
+        run("ip", "link", "set", "wire", "down")
         expect_a_clear_end(url)
         assert launcher.wait(60) != 0

@@ -83,8 +83,18 @@ TEST_P(SplitFamily, EachRankReadsAboutItsShareAndMeetsTwiceALayer) {
   const Placement placement{
       .gpu_layers = model_.facts.layers + 1, .gpu_embeddings = true, .shares = {1, 1}, .by_tensor = true};
   const SplitProgram halves = split_program(model_, placement);
+  // Gemma's per-layer inputs stay whole: they are small in a real model, and would need a third meeting.
+  double whole = 0;
+  for (const Op& op : model_.program.stages[0].ops) {
+    for (const auto& [weight, used] : matrices_of(op)) {
+      const std::string_view kind = name_parts(weight->name).kind;
+      if (kind == "per_layer_model_proj.weight" || kind == "inp_gate.weight" || kind == "proj.weight")
+        whole += static_cast<double>(weight->bytes());
+    }
+  }
   for (const Side side : {kGpu, kGpu + 1}) {
-    EXPECT_LT(Work(halves.programs[side]).generation_bytes(0), 0.62 * Work(model_.program).generation_bytes(0));
+    EXPECT_LT(Work(halves.programs[side]).generation_bytes(0) - whole,
+              0.62 * (Work(model_.program).generation_bytes(0) - whole));
     const auto is_gather = [](const Op& op) { return std::holds_alternative<Gather>(op); };
     EXPECT_EQ(std::ranges::count_if(halves.programs[side].stages.at(0).ops, is_gather), 2 * model_.facts.layers + 1);
   }

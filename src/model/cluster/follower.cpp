@@ -1,6 +1,4 @@
 // A rank other than 0: one device, which does what it is told.
-#include <csignal>
-
 #include "model/cache_setup.h"
 #include "model/cluster/cluster.h"
 #include "model/cluster/protocol.h"
@@ -127,8 +125,6 @@ class Follower {
 }  // namespace
 
 void Cluster::follow(const ModelFile& file, const LoadSettings& settings) {
-  // A launcher passes these to every rank, and rank 0 needs the others until it has ended its answers.
-  for (const int number : {SIGINT, SIGTERM}) std::signal(number, SIG_IGN);
   Follower(ranks_, build_, file, settings).run();
 }
 
