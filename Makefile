@@ -17,7 +17,7 @@ SOURCES = $(shell find src tests bench -name '*.h' -o -name '*.cpp' -o -name '*.
 CUDA ?= $(if $(wildcard .env-cuda/bin/nvcc)$(shell command -v nvcc),ON,OFF)
 ONE_ARCHITECTURE := $(if $(DRIVER),native,90a)
 
-.PHONY: build run test lint format check-all check-sanitizers check-model fuzz gpu-check configure clean
+.PHONY: build run test lint format docs check-all check-sanitizers check-model fuzz gpu-check configure clean
 .NOTPARALLEL:
 
 build: configure
@@ -49,6 +49,9 @@ lint: configure .env-lint/.made
 format: .env-lint/.made
 	@$(LINT)/clang-format -i $(SOURCES)
 	$(LINT)/ruff format
+
+docs: build
+	$(BUILD)/bin/hearth help flags >docs/flags.md
 
 # What CI has no time for as well: the slow tests, the sanitizers and every CUDA architecture.
 check-all:

@@ -67,7 +67,7 @@ Record llama_bench_record(const BenchRow& row) {
           {"n_cpu_moe", number("n_cpu_moe")},
           {"split_mode", text("sm")},
           {"main_gpu", settings.load.main_gpu.value_or(0)},
-          {"no_kv_offload", false},
+          {"no_kv_offload", settings.load.cache_on_host},
           {"flash_attn", 1},
           {"devices", text("dev")},
           {"tensor_split", text("ts")},

@@ -38,7 +38,7 @@ const std::vector<SettingColumn>& all_columns() {
       as_typed("type_v", "-ctv", "f16"),
       as_typed("main_gpu", "-mg", "auto"),
       as_typed("sm", "-sm", "layer"),
-      as_typed("nkvo", "-nkvo", "0"),
+      as_switch("nkvo", [](const Options& o) { return o.load.cache_on_host; }),
       as_typed("dev", "-dev", "auto"),
       as_typed("ts", "-ts", "0.00"),
       as_typed("ot", "-ot", "none"),

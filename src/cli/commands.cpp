@@ -99,6 +99,12 @@ std::vector<CommandName> listed_commands() {
   return names;
 }
 
+std::vector<CommandName> commands_of_all_names() {
+  std::vector<CommandName> names = listed_commands();
+  names.insert(names.end(), {{"ollama run", "", kOllamaRun}, {"ollama show", "", kOllamaShow}});
+  return names;
+}
+
 void print_overview() {
   fmt::print("Hearth runs language models on this machine.\n\nCommands:\n");
   for (const CommandName& command : listed_commands()) fmt::print("  {:<12}{}\n", command.name, command.summary);
@@ -131,7 +137,6 @@ void print_cached_models() {
   for (size_t i = 0; i < entries.size(); ++i) fmt::print("{:4}. {}\n", i + 1, entries[i].name);
 }
 
-// `call` is how the command was started, such as "hearth serve" or "llama-server".
 // Under an MPI launcher the command runs on rank 0, and the others lend it their devices.
 int run_among_ranks(const CommandRow& row, Options options) {
   const bool loads = (row.command & (kRun | kServe | kBench | kPerplexity)) != 0;
@@ -142,6 +147,7 @@ int run_among_ranks(const CommandRow& row, Options options) {
   return 0;
 }
 
+// `call` is how the command was started, such as "hearth serve" or "llama-server".
 int dispatch(const CommandRow& row, const std::string& call, Words arguments) {
   Options options = parse_options(row.command, arguments);
   options.ollama.is_called_ollama = call.starts_with("ollama ");
@@ -219,7 +225,7 @@ int dispatch(const std::string& program, Words arguments) {
   const std::string second = arguments.size() > 1 ? arguments[1] : "";
   if (const CommandRow* row = find_command(first)) return dispatch(*row, program + ' ' + first, arguments.subspan(1));
   if (first == "help" && second == "flags") {
-    fmt::print("{}", flag_reference(listed_commands()));
+    fmt::print("{}", flag_reference(commands_of_all_names()));
   } else if (first == "--help" || first == "-h" || first == "help") {
     if (!second.empty() && second[0] != '-') return dispatch(program, std::vector<std::string>{second, "--help"});
     print_overview();

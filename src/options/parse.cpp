@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "options/flags.h"
 #include "options/values.h"
@@ -15,6 +16,17 @@ namespace {
 constexpr std::string_view kVariablePrefix = "LLAMA_ARG_";
 constexpr size_t kMaxCombinations = 4096;
 constexpr int kLargestDefaultStep = 2048;
+
+// As llama.cpp named them until mid-2026.
+constexpr std::pair<const char*, const char*> kFormerVariables[] = {
+    {"LLAMA_ARG_OFFLINE", "LLAMA_OFFLINE"},
+    {"LLAMA_ARG_CHAT_TEMPLATE_KWARGS", "LLAMA_CHAT_TEMPLATE_KWARGS"},
+    {"LLAMA_ARG_LOG_FILE", "LLAMA_LOG_FILE"},
+    {"LLAMA_ARG_LOG_COLORS", "LLAMA_LOG_COLORS"},
+    {"LLAMA_ARG_LOG_VERBOSITY", "LLAMA_LOG_VERBOSITY"},
+    {"LLAMA_ARG_UI", "LLAMA_ARG_WEBUI"},
+    {"LLAMA_ARG_SPEC_DRAFT_N_MAX", "LLAMA_ARG_DRAFT_MAX"},
+    {"LLAMA_ARG_SPEC_DRAFT_N_MIN", "LLAMA_ARG_DRAFT_MIN"}};
 
 // llama-perplexity accepts the flags of sampling and prompts, and ignores them.
 std::vector<Spelling> spellings_for(Command command) {
@@ -106,13 +118,16 @@ void apply(Options& options, Command command, const Flag& flag, std::string_view
 }
 
 void apply_variable(Options& options, Command command, const Flag& flag) {
-  const std::string name(flag.variable);
+  std::string name(flag.variable);
   if (flag.names.find('!') != flag.names.npos) {
     const std::string negation = fmt::format("{}NO_{}", kVariablePrefix, name.substr(kVariablePrefix.size()));
     if (std::getenv(negation.c_str()) != nullptr) return apply(options, command, flag, negation, "off");
   }
-  const char* value = std::getenv(name.c_str());
-  if (value != nullptr && *value != '\0') apply(options, command, flag, name, value);
+  for (const auto& [present, former] : kFormerVariables) {
+    if (name == present && first_variable({present}).empty()) name = former;
+  }
+  if (const std::string value = first_variable({name.c_str()}); !value.empty())
+    apply(options, command, flag, name, value);
 }
 
 // What depends on two flags, in whichever order they came.

@@ -179,7 +179,9 @@ def test_a_containers_arguments(gemma, tmp_path, layers):
 
 def test_drafting_with_the_models_own_layers_repeats_its_text(tmp_path):
     request = {"seed": 42, "max_tokens": 48, "temperature": 0, "ignore_eos": True}
-    with llama_server("llama-server -m random:tiny-qwen35 --spec-type draft-mtp --spec-draft-n-max 2", tmp_path) as url:
+    with llama_server(
+        "llama-server -m random:tiny-qwen35-MTP --spec-type draft-mtp --spec-draft-n-max 2", tmp_path
+    ) as url:
         first, second = chat(url, **request), chat(url, **request)
     assert first["choices"] == second["choices"]
     assert first["timings"]["draft_n_accepted"] <= first["timings"]["draft_n"] > 0

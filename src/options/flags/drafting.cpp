@@ -78,6 +78,8 @@ constexpr Flag kFlags[] = {
    "-Cbd --cpu-mask-batch-draft --spec-draft-cpu-mask-batch --cpu-strict-batch-draft --spec-draft-cpu-strict-batch "
    "--prio-batch-draft --spec-draft-prio-batch --poll-batch-draft --spec-draft-poll-batch",
    "VALUE", "", kChatting, "the drafter runs on the model's threads", nullptr},
+  {"--spec-ngram-size-n --spec-ngram-size-m --spec-ngram-min-hits", "N", "", kChatting, "matches of any length are used", nullptr},
+  {"--spec-draft-backend-sampling !--no-spec-draft-backend-sampling", "", "", kChatting, "the drafter always picks on its device", nullptr, "on"},
 };
 // clang-format on
 

@@ -30,6 +30,7 @@ constexpr Flag kFlags[] = {
   {"--log-prefix !--no-log-prefix", "", "LLAMA_ARG_LOG_PREFIX", kSized, "errors and warnings always say that they are", nullptr, "on"},
   {"--perf !--no-perf", "", "LLAMA_ARG_PERF", kSized, "times are always taken", nullptr, "on"},
   {"--log-prompts-dir", "FOLDER", "", kChatting, "prompts are never written to disk", nullptr},
+  {"--license", "", "", kSized, "", nullptr},
 };
 // clang-format on
 

@@ -1,5 +1,6 @@
 #include "base/ascii.h"
 #include "options/flags/table.h"
+#include "options/pattern.h"
 
 namespace hearth {
 namespace {
@@ -33,6 +34,19 @@ void set_shares(O& o, V list) {
     if (o.load.shares.emplace_back(to_float(text)) < 0) fail("a share cannot be {}", text);
   }
   if (std::ranges::count(o.load.shares, 0) == std::ssize(o.load.shares)) o.load.shares.clear();
+}
+
+// A rule ends after its device, so its expression may hold commas.
+void append_tensor_rules(O& o, V rules) {
+  while (rules != "none" && !trimmed(rules).empty()) {
+    const size_t equals = rules.find('='), end = std::min(rules.find_first_of(",;", equals), rules.size());
+    if (equals == V::npos) fail("'{}' is not a rule such as exps=CPU", rules);
+    const std::string device = lower_case(trimmed(rules.substr(equals + 1, end - equals - 1)));
+    const bool is_host = device == "cpu" || device == "cpu_repack" || device == "cuda_host";
+    if (!is_host && !device.starts_with("cuda")) fail("'{}' is neither CPU nor a GPU such as CUDA0", device);
+    o.load.tensor_rules.push_back({to_pattern(trimmed(rules.substr(0, equals))), !is_host});
+    rules.remove_prefix(std::min(end + 1, rules.size()));
+  }
 }
 
 void set_priority(O& o, V level) {
@@ -85,6 +99,14 @@ constexpr Flag kFlags[] = {
    [](O& o, V v) { o.load.cpu_moe_layers = to_bool(v) ? kAllLayers : 0; }},
   {"-ncmoe --n-cpu-moe", "N", "LLAMA_ARG_N_CPU_MOE", kLoading, "Keep the experts of the first N layers on the CPU",
    [](O& o, V v) { o.load.cpu_moe_layers = to_int(v, 0); }, {}, kSweeps},
+  {"-ot --override-tensor", "REGEX=DEVICE,...", "LLAMA_ARG_OVERRIDE_TENSOR", kLoading,
+   "Run the operations whose weights match on the CPU or on a GPU, as in exps=CPU; bench joins rules with ;",
+   append_tensor_rules, {}, kSweeps},
+  {"-kvo --kv-offload !-nkvo !--no-kv-offload", "", "LLAMA_ARG_KV_OFFLOAD", kSized,
+   "Keep each layer's cache on its device; without it, attention runs on the CPU (default: on)",
+   [](O& o, V v) { o.load.cache_on_host = !to_bool(v); }},
+  {"-nkvo --no-kv-offload", "[on|off]", "", kBench, "Keep the cache in RAM, and run attention on the CPU",
+   [](O& o, V v) { o.load.cache_on_host = to_bool(v); }, {}, kSweeps},
   {"-nopo --no-op-offload !--op-offload", "[on|off]", "", kLoading,
    "Do not stream the CPU's weights through the GPU for long prompts",
    [](O& o, V v) { o.load.stream = !to_bool(v); }},
@@ -132,8 +154,6 @@ constexpr Flag kFlags[] = {
   {"--warmup !--no-warmup", "", "", kSized, "there is no warm-up", nullptr, "off"},
   {"--repack !-nr !--no-repack", "", "LLAMA_ARG_REPACK", kSized, "weights are always repacked", nullptr, "on"},
   {"--no-host", "[on|off]", "LLAMA_ARG_NO_HOST", kLoading, "the CPU's weights are never in pinned memory", nullptr, "on off"},
-  {"-ot --override-tensor", "RULES", "LLAMA_ARG_OVERRIDE_TENSOR", kLoading, "", nullptr},
-  {"-nkvo --no-kv-offload", "[on|off]", "", kLoading, "", nullptr, "off"},
   {"-rpc --rpc", "SERVERS", "LLAMA_ARG_RPC", kLoading, "", nullptr},
 };
 // clang-format on

@@ -65,6 +65,8 @@ constexpr Flag kFlags[] = {
   {"--gpt-oss-20b-default --gpt-oss-120b-default --vision-gemma-4b-default --vision-gemma-12b-default", "", "", kChatting, "", nullptr},
   {"--embd-gemma-default --fim-qwen-1.5b-default --fim-qwen-3b-default --fim-qwen-7b-default --fim-qwen-7b-spec "
    "--fim-qwen-14b-spec --fim-qwen-30b-default", "", "", kServing, "", nullptr},
+  {"--lora-init-without-apply --tts-use-guide-tokens", "", "", kServing, "", nullptr},
+  {"-mv --model-vocoder -hfv -hfrv --hf-repo-v -hffv --hf-file-v", "MODEL", "", kSized, "", nullptr},
 };
 // clang-format on
 

@@ -14,6 +14,10 @@ constexpr Flag kFlags[] = {
    [](O& o, V v) { o.perplexity.base_file = v; }},
   {"--kl-divergence", "", "", kPerplexity, "Read that file instead, and compare with it",
    [](O& o, V) { o.perplexity.compare = true; }},
+  {"-kvu --kv-unified !-no-kvu !--no-kv-unified", "", "", kPerplexity, "there is one sequence", nullptr, "on off"},
+  {"--ppl-stride --ppl-output-type", "N", "", kPerplexity, "", nullptr, "0"},
+  {"--hellaswag --winogrande --multiple-choice", "", "", kPerplexity, "", nullptr},
+  {"--hellaswag-tasks --winogrande-tasks --multiple-choice-tasks", "N", "", kPerplexity, "", nullptr},
 };
 // clang-format on
 

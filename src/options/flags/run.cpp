@@ -54,6 +54,9 @@ constexpr Flag kFlags[] = {
   {"-ptc --print-token-count", "N", "", kRun, "tokens are not counted aloud", nullptr, "-1"},
   {"--in-prefix --in-suffix --server-base -o --output --output-file", "VALUE", "", kRun, "", nullptr},
   {"--in-prefix-bos", "", "", kRun, "", nullptr},
+  {"-sp --special", "", "", kRun | kServe, "", nullptr},
+  {"-gan --grp-attn-n", "N", "LLAMA_ARG_GRP_ATTN_N", kRun, "", nullptr, "1"},
+  {"-gaw --grp-attn-w", "N", "", kRun, "", nullptr, "512"},
 };
 // clang-format on
 

@@ -82,7 +82,15 @@ constexpr Flag kFlags[] = {
   {"--reuse-port", "", "LLAMA_ARG_REUSE_PORT", kServe, "", nullptr, "off"},
   {"--spm-infill", "", "", kServe, "", nullptr},
   {"--rerank --reranking", "", "LLAMA_ARG_RERANKING", kServe, "", nullptr, "off"},
-  {"--path --tools", "VALUE", "", kServe, "", nullptr},
+  {"--path", "FOLDER", "LLAMA_ARG_STATIC_PATH", kServe, "", nullptr},
+  {"--tools", "NAME,...", "LLAMA_ARG_TOOLS", kServe, "", nullptr},
+  {"--mcp-servers-config", "FILE", "LLAMA_ARG_MCP_SERVERS_CONFIG", kServe, "", nullptr},
+  {"--mcp-servers-json", "JSON", "LLAMA_ARG_MCP_SERVERS_JSON", kServe, "", nullptr},
+  {"-ag --agent !-no-ag !--no-agent", "", "LLAMA_ARG_AGENT", kServe, "", nullptr, "off"},
+  {"--ui-mcp-proxy --webui-mcp-proxy !--no-ui-mcp-proxy !--no-webui-mcp-proxy", "", "LLAMA_ARG_UI_MCP_PROXY", kServe, "", nullptr, "off"},
+  {"--ui-config --webui-config --ui-config-file --webui-config-file", "VALUE", "", kServe, "these are settings of llama-server's web page", nullptr},
+  {"-e --escape !--no-escape", "", "", kServe, "prompts come in requests", nullptr, "on off"},
+  {"-r --reverse-prompt", "TEXT", "", kServe, "", nullptr},
 };
 // clang-format on
 
