@@ -83,7 +83,7 @@ check-model: build .env-oracle/.made
 # Packs the GPU checks and benchmarks into build/gpu-check, and runs them if there is a card.
 gpu-check: CUDA_ARCHITECTURES ?= $(ONE_ARCHITECTURE)
 gpu-check: configure
-	cmake --build $(BUILD) -j $(JOBS) --target hearth gpu_profile cuda_test cuda_test_75 cuda_test_86 cuda_test_90
+	cmake --build $(BUILD) -j $(JOBS) --target hearth gpu_profile hearth_drafting cuda_test cuda_test_75 cuda_test_86 cuda_test_90
 	bench/gpu/bundle.sh $(BUILD)
 	$(if $(DRIVER),$(BUILD)/gpu-check/check.sh,@echo "Copy $(BUILD)/gpu-check to a machine with a GPU and run check.sh there.")
 
