@@ -56,7 +56,8 @@ def test_a_model_that_fails_does_not_end_the_sweep():
 @pytest.mark.parametrize("shape", ["tiny-llama", "tiny-qwen35", "tiny-gemma4"])
 def test_a_depth_builds_on_the_one_before(shape):
     log = run(HEARTH, "bench", "random:" + shape, "-p", 8, "-n", 2, "-d", "128,192,640", "-t", 1, "-v", *QUICK).stderr
-    assert re.findall(r"(\d+) tokens were added", log) == ["128", "64", "448"]
+    added = [int(count) for count in re.findall(r"(\d+) tokens were added", log)]
+    assert added == pytest.approx([128, 64, 448], abs=1)  # a random token may happen to be one that a test left
     assert len(re.findall(r"^context \d+", log, re.MULTILINE)) == 1
 
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import socket
 import sqlite3
 import subprocess
 import time
@@ -109,12 +110,15 @@ def test_a_kept_split_loads_in_llama_cpp(source, tmp_path):
     assert "one, two" in hearth("show", tmp_path / "out-00002-of-00002.gguf")
 
 
+# Random weights would write bytes that are no UTF-8, on which llama-server fails.
+ALIKE = ["-t", "1", "-c", "1024", "--logit-bias", f"{ord('q')}+100"]
+
+
 @pytest.fixture
 def llama_server(source, tmp_path):
-    """On a socket of its own choice, which it does not log, so the port is taken from a server that has just ended."""
-    with serving("-m", source) as url:
-        pass
-    command = ["llama-server", "-m", source, "-t", "1", "-c", "1024", "--temp", "0.3", "--port", url.split(":")[-1]]
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        url = f"http://127.0.0.1:{free.getsockname()[1]}"
+    command = ["llama-server", "-m", source, *ALIKE, "--temp", "0.3", "--port", url.split(":")[-1]]
     with (tmp_path / "log").open("w") as log, subprocess.Popen(command, stdout=log, stderr=log) as server:
         try:
             while not is_healthy(url):
@@ -126,7 +130,7 @@ def llama_server(source, tmp_path):
 
 
 def test_compare_exposes_planted_differences_in_sampling_and_drafting(source, llama_server):
-    with serving("-m", source, "-t", 1, "-c", 1024, "--spec-type", "ngram-simple") as url:
+    with serving("-m", source, *ALIKE, "--spec-type", "ngram-simple") as url:
         flags = ["-r", 2, "-np", "1,2", "-p", 8, "-n", 64, "--temp", 0, "-s", 1, "-o", "json"]
         result = json.loads(run(HEARTH, "compare", url, llama_server, *flags).stdout)
     differences = {name: each["values"] for name, each in result["differences"].items()}
