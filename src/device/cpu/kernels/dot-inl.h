@@ -29,9 +29,10 @@ struct Arithmetic {
   int group;
   bool offsets;
   bool biased;
-  bool narrow;  // a group's sums fit in 16 bits, so that one instruction widens, scales and, with VNNI, adds them
+  bool narrow;  // a group's sums fit in 16 bits, so that one instruction widens and scales them
   int step = dot == Dot::shorts ? 2 : 4;  // weights of a row in one instruction
   int groups = block > group ? block / group : 0;
+  bool fused = true;  // with VNNI, that instruction also adds them
 
   constexpr InputFormat input(const Levels& levels = {.bias = 1}) const {
     InputFormat format{dot == Dot::shorts ? 2 : 1, block, group, dot == Dot::pairs, offsets, biased ? levels.bias : 0};
@@ -45,6 +46,11 @@ constexpr Arithmetic arithmetic_of(const Packing& packing, Dot best) {
   const bool narrow = dot == Dot::pairs || (HWY_ARCH_X86 != 0 && packing.groups() > 1 && !packing.wide);
   return {dot,   packing.block, packing.group, packing.offsets, packing.biased && !(kSignedCodes && packing.wide),
           narrow};
+}
+
+constexpr Arithmetic unfused(Arithmetic arithmetic) {
+  arithmetic.fused = false;
+  return arithmetic;
 }
 
 // Keeps the compiler from regrouping a chain of additions, which would spill its terms.
@@ -63,12 +69,14 @@ HWY_INLINE Words dot_shorts(Words a, Words b) {
   return hn::WidenMulPairwiseAdd(di32, hn::BitCast(di16, a), hn::BitCast(di16, b));
 }
 
-template <Dot Kind>
+template <Arithmetic A>
 HWY_INLINE Words accumulate_shorts(Words sum, Words a, Words b) {
 #if HWY_TARGET == HWY_AVX3_DL
-  return pinned(hn::SatWidenMulPairwiseAccumulate(di32, hn::BitCast(di16, a), hn::BitCast(di16, b), sum));  // vpdpwssds
+  if constexpr (A.fused) {
+    return pinned(hn::SatWidenMulPairwiseAccumulate(di32, hn::BitCast(di16, a), hn::BitCast(di16, b), sum));
+  }
 #elif HWY_TARGET == HWY_AVX2
-  if constexpr (Kind == Dot::extension) {
+  if constexpr (A.dot == Dot::extension) {
     asm("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "xm"(b.raw));
     return sum;
   }
@@ -104,7 +112,7 @@ HWY_INLINE Words accumulate(Words sum, Words codes, Words x, int step) {
   if constexpr (Kind == Dot::extension) {
     return accumulate_in_extension(sum, codes, x, step);
   } else if constexpr (Kind == Dot::shorts) {
-    return accumulate_shorts<Kind>(sum, codes, x);
+    return pinned(hn::Add(sum, dot_shorts(codes, x)));
   } else if constexpr (Kind == Dot::pairs) {
     const auto pairs = hn::SatWidenMulPairwiseAdd(di16, hn::BitCast(du8, codes), hn::BitCast(di8, x));
     return add_shorts(sum, hn::BitCast(di32, pairs));
@@ -124,7 +132,7 @@ HWY_INLINE Words widen(Words sum) {
 // total + sum * a group's scale. If the sums are narrow, the scale is a 16-bit number beside each of them.
 template <Arithmetic A>
 HWY_INLINE Words add_group(Words total, Words sum, Words scale) {
-  return A.narrow ? accumulate_shorts<A.dot>(total, sum, scale) : pinned(hn::MulAdd(sum, scale, total));
+  return A.narrow ? accumulate_shorts<A>(total, sum, scale) : pinned(hn::MulAdd(sum, scale, total));
 }
 
 }  // namespace hearth::HWY_NAMESPACE

@@ -244,7 +244,7 @@ class TileProduct {
       Words offset = dot_shorts(sums(0), scales.groups[A.groups]);
       HEARTH_UNROLL
       for (int pair = 1; pair < A.groups / 2; ++pair) {
-        offset = accumulate_shorts<A.dot>(offset, sums(pair), scales.groups[A.groups + pair]);
+        offset = accumulate_shorts<A>(offset, sums(pair), scales.groups[A.groups + pair]);
       }
       return hn::MulAdd(hn::ConvertTo(df, offset), scales.floats[1], dot);
     }
@@ -308,6 +308,13 @@ void describe(Kernels& kernels) {
     product.strip_columns = kStripBytes / 2 / (kBlocks * Strip::kBytes) * kSlab;
     product.unpacking_tile = multiply_tile<Block, kTileTokens, true>;
     product.strip_tiles = tiles_of<Strip>();
+#if HWY_TARGET == HWY_AVX3_DL
+    // Zen has pipes for vpmaddwd and vpaddd beside the two that vpdpbusd keeps busy. Intel's cores have only those two.
+    if constexpr (Block::A.narrow) {
+      if (__builtin_cpu_is("amd") != 0)
+        product.strip_tiles[kTileTokens] = multiply_tile<Unpacked<unfused(Block::A)>, kTileTokens>;
+    }
+#endif
   });
 }
 
