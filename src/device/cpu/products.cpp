@@ -10,7 +10,8 @@ constexpr int kMostTaskTokens = 256;
 constexpr int kSharingPanels = 4;
 constexpr int kSumsFloats = kMostTaskTokens * kSharingPanels * kMostPanel;
 constexpr int kLeastSharingTokens = 32;
-constexpr int kPrefetchBytes = 1536;                     // anything from 1 to 2 KiB does as well on Zen 3
+constexpr int kMostStripColumns = 512;  // leaves room in the L1 cache for the records and the next weights
+constexpr int kPrefetchBytes = 1536;    // anything from 1 to 2 KiB does as well on Zen 3
 constexpr size_t kMostExpectedBytes = size_t{96} << 10;  // of each band; the L2 cache keeps them until they are used
 // A small task is not worth claiming; a large one keeps the other threads waiting if its own is slow.
 constexpr size_t kLeastTaskWork = size_t{24} << 10;
@@ -69,39 +70,54 @@ struct Task {
   float* out;  // for its first token and row
 };
 
+// One tile takes all tokens, so resident panels are read straight through.
+void stream_panels(const Matrix& matrix, int64_t first_panel, const Task& task, Tile tile, int panel_sums) {
+  const auto multiply_tile = matrix.product().tiles[task.tokens];
+  const size_t band_bytes = matrix.band_bytes();
+  const Panel panel = matrix.panel(first_panel, nullptr);
+  tile.weights = panel.first_band;
+  tile.second_band = panel.second_band;
+  tile.columns = matrix.columns();
+  tile.ahead_step = matrix.product().slab_bytes / 8;
+  for (int i = 0; i < task.panels; ++i, tile.weights += band_bytes, tile.sums += panel_sums) {
+    tile.ahead = tile.weights + kPrefetchBytes;
+    multiply_tile(tile);
+  }
+}
+
 // sums[panel][token][row]
 void apply(const Context& context, const Task& task, const Factor& factor, int thread, int input_tokens, float* sums) {
   const Matrix& matrix = *factor.matrix;
   const ProductKernels& product = matrix.product();
-  const int columns = matrix.columns();
   const size_t record_bytes = product.input.bytes();
   const uint8_t* input = context.scratch.at(factor.records + task.first_token * record_bytes);
-  const size_t slab_stride = input_tokens * record_bytes;
   const int panel_sums = task.tokens * context.kernels.panel;
+  const int64_t first_panel = int64_t{task.job.expert} * matrix.panels() + task.first_panel;
   std::fill_n(sums, task.panels * panel_sums, 0.0F);
+  Tile tile{.table = &product.table, .input = input, .slab_stride = input_tokens * record_bytes, .sums = sums};
+  if (matrix.resident() && !matrix.indexed() && task.tokens <= kMostTileTokens &&
+      product.tiles[task.tokens] != nullptr) {
+    return stream_panels(matrix, first_panel, task, tile, panel_sums);
+  }
 
-  const bool streams = !matrix.indexed() && task.tokens <= kMostTileTokens && product.tiles[task.tokens] != nullptr;
-  const int width = streams ? columns : round_up(ceil_div(columns, ceil_div(columns, product.strip_columns)), kSlab);
+  const int columns = matrix.columns();
+  const int widest = std::min(product.strip_columns, kMostStripColumns);
+  const int width = round_up(ceil_div(columns, ceil_div(columns, widest)), kSlab);
   const int sharing = matrix.resident() && task.tokens >= kLeastSharingTokens ? kSharingPanels : 1;
   const size_t band_bytes = matrix.band_bytes();
   for (int done = 0; done < task.panels; done += sharing) {
     const int count = std::min(sharing, task.panels - done);
-    const Panel panel = matrix.panel(int64_t{task.job.expert} * matrix.panels() + task.first_panel + done,
-                                     context.own(thread, factor.buffer));
+    const Panel panel = matrix.panel(first_panel + done, context.own(thread, factor.buffer));
+    tile.second_band = panel.second_band;
     for (int first = 0; first < columns; first += width) {
       const int end = std::min(first + width, columns);
       const uint8_t* next_strip = panel.first_band + (end < columns ? matrix.bytes_of(end) : count * band_bytes);
+      tile.input = input + first / kSlab * tile.slab_stride;
+      tile.columns = end - first;
       for (int i = 0; i < count; ++i) {
-        const uint8_t* weights = panel.first_band + i * band_bytes + matrix.bytes_of(first);
-        const uint8_t* next = i + 1 < count ? weights + band_bytes : next_strip;
-        const Tile tile{.weights = weights,
-                        .second_band = panel.second_band,
-                        .table = &product.table,
-                        .input = input + first / kSlab * slab_stride,
-                        .slab_stride = slab_stride,
-                        .columns = end - first,
-                        .sums = sums + (done + i) * panel_sums,
-                        .ahead = streams ? weights + kPrefetchBytes : next};
+        tile.weights = panel.first_band + i * band_bytes + matrix.bytes_of(first);
+        tile.ahead = i + 1 < count ? tile.weights + band_bytes : next_strip;
+        tile.sums = sums + (done + i) * panel_sums;
         const Destination out{end == columns ? task.out + (done + i) * context.kernels.panel : nullptr,
                               task.job.out_stride};
         (matrix.indexed() ? multiply_indexed_strip : multiply_strip)(context.kernels, product, tile, task.tokens, out);

@@ -69,14 +69,14 @@ HWY_INLINE Words dot_shorts(Words a, Words b) {
   return hn::WidenMulPairwiseAdd(di32, hn::BitCast(di16, a), hn::BitCast(di16, b));
 }
 
-template <Arithmetic A>
+template <Dot Kind, bool Fused = true>
 HWY_INLINE Words accumulate_shorts(Words sum, Words a, Words b) {
 #if HWY_TARGET == HWY_AVX3_DL
-  if constexpr (A.fused) {
+  if constexpr (Fused) {
     return pinned(hn::SatWidenMulPairwiseAccumulate(di32, hn::BitCast(di16, a), hn::BitCast(di16, b), sum));
   }
 #elif HWY_TARGET == HWY_AVX2
-  if constexpr (A.dot == Dot::extension) {
+  if constexpr (Kind == Dot::extension) {
     asm("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "xm"(b.raw));
     return sum;
   }
@@ -132,7 +132,7 @@ HWY_INLINE Words widen(Words sum) {
 // total + sum * a group's scale. If the sums are narrow, the scale is a 16-bit number beside each of them.
 template <Arithmetic A>
 HWY_INLINE Words add_group(Words total, Words sum, Words scale) {
-  return A.narrow ? accumulate_shorts<A>(total, sum, scale) : pinned(hn::MulAdd(sum, scale, total));
+  return A.narrow ? accumulate_shorts<A.dot, A.fused>(total, sum, scale) : pinned(hn::MulAdd(sum, scale, total));
 }
 
 }  // namespace hearth::HWY_NAMESPACE

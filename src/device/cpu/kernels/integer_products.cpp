@@ -244,7 +244,7 @@ class TileProduct {
       Words offset = dot_shorts(sums(0), scales.groups[A.groups]);
       HEARTH_UNROLL
       for (int pair = 1; pair < A.groups / 2; ++pair) {
-        offset = accumulate_shorts<A>(offset, sums(pair), scales.groups[A.groups + pair]);
+        offset = accumulate_shorts<A.dot, A.fused>(offset, sums(pair), scales.groups[A.groups + pair]);
       }
       return hn::MulAdd(hn::ConvertTo(df, offset), scales.floats[1], dot);
     }
