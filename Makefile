@@ -17,7 +17,7 @@ SOURCES = $(shell find src tests bench -name '*.h' -o -name '*.cpp' -o -name '*.
 CUDA ?= $(if $(wildcard .env-cuda/bin/nvcc)$(shell command -v nvcc),ON,OFF)
 ONE_ARCHITECTURE := $(if $(DRIVER),native,90a)
 
-.PHONY: build run test lint format docs check-all check-sanitizers check-model fuzz gpu-check configure clean
+.PHONY: build run test lint format docs check-all check-sanitizers check-model check-neon fuzz gpu-check configure clean
 .NOTPARALLEL:
 
 build: configure
@@ -80,6 +80,17 @@ fuzz: .env-fuzz/.made
 check-model: build .env-oracle/.made
 	HEARTH_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests $(PYTHON) tests/oracle/check_model.py $(MODEL)
 
+# Builds the CPU's kernel tests for Arm, and runs them under qemu on a core with dot products.
+GOOGLETEST ?= /usr/src/googletest
+check-neon: .env/.made .env-neon/.made .env-neon-libraries/.made
+	cmake -S cmake/neon -B build-neon -G Ninja -DGOOGLETEST=$(GOOGLETEST) -DCMAKE_SYSTEM_NAME=Linux \
+	  -DCMAKE_CXX_COMPILER=$(CURDIR)/.env-neon/bin/aarch64-conda-linux-gnu-g++ \
+	  -DCMAKE_C_COMPILER=$(CURDIR)/.env-neon/bin/aarch64-conda-linux-gnu-gcc -DCMAKE_PREFIX_PATH=$(CURDIR)/.env-neon-libraries
+	cmake --build build-neon -j $(JOBS)
+	.env-neon/bin/qemu-execve-aarch64 -cpu neoverse-n1 -L .env-neon/aarch64-conda-linux-gnu/sysroot build-neon/cpu_test
+
+.env-neon-libraries/.made: PINS = --platform linux-aarch64
+
 # Packs the GPU checks and benchmarks into build/gpu-check, and runs them if there is a card.
 gpu-check: CUDA_ARCHITECTURES ?= $(ONE_ARCHITECTURE)
 gpu-check: configure
@@ -88,7 +99,7 @@ gpu-check: configure
 	$(if $(DRIVER),$(BUILD)/gpu-check/check.sh,@echo "Copy $(BUILD)/gpu-check to a machine with a GPU and run check.sh there.")
 
 clean:
-	rm -rf $(BUILD) build-sanitizers build-fuzz
+	rm -rf $(BUILD) build-sanitizers build-fuzz build-neon
 
 # CMake cannot change its compilers in place, so other arguments start it afresh. Compiled files are kept.
 CMAKE_ARGUMENTS = -G Ninja -DCMAKE_PREFIX_PATH=$(CURDIR)/.env -DCMAKE_CXX_COMPILER=$(CURDIR)/.env/bin/g++ \
