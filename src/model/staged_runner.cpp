@@ -67,7 +67,7 @@ class StagedRunner final : public Together<Runner> {
     if (drafts(step) && !shape_.has_drafter) fail("a step has draft spans, but the model has no drafter");
     if (!has_one_leg_) resolve_last_picks(step);
     heads_.watch(step);
-    if (drafts(step) || !shape_.has_drafter) step.whole_vocabulary |= heads_.wants_whole_vocabulary(step);
+    if (drafts(step)) step.whole_vocabulary = heads_.wants_whole_vocabulary(step);
     if (std::ranges::any_of(step.spans, [&](const Span& span) { return streams(span); })) {
       run_apart(std::move(step));
     } else if (std::vector<Step> pieces = cut_for_relay(step, relay_); pieces.size() > 1) {
@@ -220,8 +220,9 @@ std::unique_ptr<Runner> make_staged_runner(const Model& model, const Placement& 
                                            PerSide<std::shared_ptr<Device>> devices, std::vector<DeviceMemory> memory) {
   auto runner = std::make_unique<StagedRunner>(model, placement, capacity, devices, std::move(memory));
   if (!model.companion) return runner;
-  return pair_runners(std::move(runner), make_staged_runner(*model.companion, companion_placement(model, placement),
-                                                            companion_capacity(model, capacity), std::move(devices)));
+  auto companion = make_staged_runner(*model.companion, companion_placement(model, placement),
+                                      companion_capacity(model, capacity), std::move(devices));
+  return pair_runners(std::move(runner), std::move(companion), model.companion->program);
 }
 
 void resolve_last_pick(Span& span, Token picked) {

@@ -61,7 +61,8 @@ TEST_P(EachDrafter, DraftsTheSameHoweverTheTextCameAbout) {
 
 TEST_P(EachDrafter, MovesWithTheModelsPagesAndState) {
   Text text = decode_plainly(*plain_, 1, kEnd + 1);
-  const auto first = on_cpu(model_), second = on_cpu(model_);
+  const Model model = GetParam().drafted(0);
+  const auto first = on_cpu(model), second = on_cpu(model);
   follow_text(*first, text, kEnd, 3, 2);
   const auto move = [&](Unit unit, int from, int to) {
     std::vector<uint8_t> bytes(first->bytes_of(unit));

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "model/drafters/trimmed_head.h"
 #include "model/staged_runner.h"
 
 namespace hearth {
@@ -16,11 +17,12 @@ bool follows_window(int model_window, int companion_window) { return companion_w
 
 class PairedRunner final : public Runner {
  public:
-  PairedRunner(std::unique_ptr<Runner> model, std::unique_ptr<Runner> companion)
+  PairedRunner(std::unique_ptr<Runner> model, std::unique_ptr<Runner> companion, const Program& companion_program)
       : model_(std::move(model)),
         companion_(std::move(companion)),
         shape_(model_->shape()),
         follows_window_(follows_window(shape_.window, companion_->shape().window)),
+        heads_(companion_program, shape_.capacity.sequences),
         sequences_(shape_.capacity.sequences) {
     shape_.has_drafter = true;
     shape_.asynchronous = false;  // each needs the other's picks
@@ -106,7 +108,7 @@ class PairedRunner final : public Runner {
   }
 
   StepResult draft(const Step& step) {
-    Step own;
+    Step own{.whole_vocabulary = heads_.wants_whole_vocabulary(step)};
     for (const Span& given : step.spans) {
       Span& span = own.spans.emplace_back(for_companion(given));
       span.role = Role::generated;
@@ -129,6 +131,7 @@ class PairedRunner final : public Runner {
   }
 
   StepResult advance(const Step& step) {
+    heads_.watch(step);
     model_->submit(step);
     for (const Span& span : step.spans) {
       sequences_[span.sequence].guessing = span.guesses > 0 ? std::optional(span) : std::nullopt;
@@ -160,6 +163,7 @@ class PairedRunner final : public Runner {
   std::unique_ptr<Runner> model_, companion_;
   RunnerShape shape_;
   bool follows_window_;
+  HeadChooser heads_;
   std::vector<Sequence> sequences_;
   Step owed_;
   std::deque<StepResult> results_;
@@ -185,8 +189,9 @@ Capacity companion_capacity(const Model& model, Capacity capacity) {
   return capacity;
 }
 
-std::unique_ptr<Runner> pair_runners(std::unique_ptr<Runner> model, std::unique_ptr<Runner> companion) {
-  return std::make_unique<PairedRunner>(std::move(model), std::move(companion));
+std::unique_ptr<Runner> pair_runners(std::unique_ptr<Runner> model, std::unique_ptr<Runner> companion,
+                                     const Program& companion_program) {
+  return std::make_unique<PairedRunner>(std::move(model), std::move(companion), companion_program);
 }
 
 }  // namespace hearth

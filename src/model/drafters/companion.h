@@ -11,6 +11,7 @@ namespace hearth {
 Placement companion_placement(const Model& model, const Placement& placement);
 Capacity companion_capacity(const Model& model, Capacity capacity);
 
-std::unique_ptr<Runner> pair_runners(std::unique_ptr<Runner> model, std::unique_ptr<Runner> companion);
+std::unique_ptr<Runner> pair_runners(std::unique_ptr<Runner> model, std::unique_ptr<Runner> companion,
+                                     const Program& companion_program);
 
 }  // namespace hearth
