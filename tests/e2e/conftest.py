@@ -5,9 +5,9 @@ import re
 import socket
 
 import pytest
-
 from calling import TINY, served
 from scripted_model import write_scripted_model
+
 from e2e.mock_registry import MockRegistry
 from harness import hearth
 
@@ -44,7 +44,7 @@ def scripted_file(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def scripted(scripted_file):
-    with served("-m", scripted_file, "-c", 4096, "--temp", 0, "--alias", "scripted") as web:
+    with served("-m", scripted_file, "-c", 4096, "--temp", 0, "-n", 100, "--alias", "scripted") as web:
         yield web
 
 

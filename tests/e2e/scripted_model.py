@@ -73,7 +73,9 @@ def write_scripted_model(path, scripts=SCRIPTS):
         for before, word in zip([None, *script], script, strict=False):
             head[row[word], place.get(before, 0)] = 4
             head[row[word], HALF + place[cue]] = (8 if cue == RESULT else 1) - script.index(word) / 100
+        head[row[END], HALF + place[cue]] = 1.1  # rather than another call
         if script.count("<tool_call>") == 2:  # what has been said decides what follows each marker
+            head[row[END], HALF + place[cue]] = 0.5
             first, second = script[1::3]
             head[row[first], HALF + place[first]] = head[row["<tool_call>"], HALF + place[second]] = -1
 

@@ -8,7 +8,20 @@ import anthropic
 import httpx
 import openai
 import pytest
-from calling import CHAT, HELLO, TINY, WITHOUT_NETWORK, anthropic_of, connect, error_of, openai_of, post, served, started, user
+from calling import (
+    CHAT,
+    HELLO,
+    TINY,
+    WITHOUT_NETWORK,
+    anthropic_of,
+    connect,
+    error_of,
+    openai_of,
+    post,
+    served,
+    started,
+    user,
+)
 
 from harness import ROOT, refusal, run
 

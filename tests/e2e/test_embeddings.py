@@ -1,12 +1,10 @@
 """Embeddings in each protocol."""
 
-import json
-
 import numpy as np
 import pytest
-from calling import CHAT, HELLO, TINY, error_of, ollama_of, openai_of, post, served
+from calling import CHAT, HELLO, TINY, connect, error_of, ollama_of, openai_of, post, served
 
-from harness import hearth, run
+from harness import hearth, launched
 
 TEXTS = ["one", "and a rather longer one"]
 
@@ -52,10 +50,9 @@ def model(tmp_path_factory):
 
 @pytest.mark.parametrize("pooling", ["none", "mean", "cls", "last"])
 def test_each_pooling_agrees_with_llama_cpp(model, pooling):
-    flags = ["-m", model, "--pooling", pooling, "-c", 256]
-    printed = run("llama-embedding", *flags, "-t", 1, "-p", TEXTS[1], "--embd-output-format", "array").stdout
-    with served(*flags, "--embeddings") as web:
-        np.testing.assert_allclose(unit(native(web, TEXTS[1])[0]), unit(json.loads(printed)), atol=2e-3)
+    flags = ["-m", model, "--embeddings", "--pooling", pooling, "-c", 256]
+    with served(*flags) as web, launched("llama-server", *flags, "-t", 1) as peer, connect(peer.url) as oracle:
+        np.testing.assert_allclose(unit(native(web, TEXTS[1])[0]), unit(native(oracle, TEXTS[1])[0]), atol=2e-3)
         assert web.post("/v1/embeddings", json={"input": "a"}).status_code == (400 if pooling == "none" else 200)
 
 

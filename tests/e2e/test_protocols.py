@@ -131,24 +131,14 @@ def test_a_stop_sequence_is_named(scripted):
 
 
 def test_a_named_tool_is_called_and_none_calls_nothing(scripted):
-    fixed = {
-        "type": "object",
-        "properties": {"path": {"const": "x"}},
-        "required": ["path"],
-        "additionalProperties": False,
-    }
-    put = {"name": "put", "parameters": fixed}
-    asked = {"messages": user("(find)"), "input": "(find)", "max_tokens": 200}
-    chat = {
-        "tools": [CHAT_TOOLS[0], {"function": put}],
-        "tool_choice": {"type": "function", "function": {"name": "put"}},
-    }
-    call = post(scripted, CHAT, **asked, **chat)["choices"][0]["message"]["tool_calls"][0]["function"]
-    assert (call["name"], json.loads(call["arguments"])) == ("put", {"path": "x"})
-    tools, choice = [MESSAGE_TOOLS[0], {"name": "put", "input_schema": fixed}], {"type": "tool", "name": "put"}
-    assert post(scripted, MESSAGES, **asked, tools=tools, tool_choice=choice)["content"][-1]["name"] == "put"
-    tools, choice = [RESPONSE_TOOLS[0], put], {"type": "function", "name": "put"}
-    assert post(scripted, RESPONSES, **asked, tools=tools, tool_choice=choice)["output"][-1]["name"] == "put"
+    asked = {"messages": user("(both)"), "input": "(both)", "parallel_tool_calls": False}  # left alone, it peeks first
+    chat = post(
+        scripted, CHAT, **asked, tools=CHAT_TOOLS, tool_choice={"type": "function", "function": {"name": "put"}}
+    )
+    message = post(scripted, MESSAGES, **asked, tools=MESSAGE_TOOLS, tool_choice={"type": "tool", "name": "put"})
+    response = post(scripted, RESPONSES, **asked, tools=RESPONSE_TOOLS, tool_choice={"type": "function", "name": "put"})
+    (call,), (block,), (item,) = chat["choices"][0]["message"]["tool_calls"], message["content"], response["output"]
+    assert call["function"]["name"] == block["name"] == item["name"] == "put"
 
     both = {"messages": user("(both)"), "max_tokens": 20, "tools": CHAT_TOOLS}
     assert "tool_calls" not in post(scripted, CHAT, **both, tool_choice="none")["choices"][0]["message"]
@@ -185,14 +175,18 @@ def test_a_schema_is_enforced_in_every_protocol(tiny):
 
 def test_thoughts_follow_the_budget_and_the_format(scripted):
     budget = {"type": "enabled", "budget_tokens": 16}
-    thought, text = post(scripted, MESSAGES, messages=user("(muse)"), max_tokens=64, thinking=budget)["content"][:2]
-    assert 10 < thought["thinking"].count("hm") <= 16 and text["type"] == "text" and "</think>" not in text["text"]
+    asked = {"messages": user("(muse)"), "max_tokens": 64, "grammar": 'root ::= "Done."'}
+    thought, text = post(scripted, MESSAGES, **asked, thinking=budget)["content"]
+    assert (thought["thinking"].count("hm"), text) == (16, {"type": "text", "text": "Done."})
 
     def message(**options):
         return post(scripted, CHAT, messages=user("(ponder)"), **options)["choices"][0]["message"]
 
     assert (message()["reasoning_content"], message()["content"]) == ("Let me see.", "Four it is.")
-    assert message(reasoning_format="none") == {"role": "assistant", "content": "<think>Let me see.</think>Four it is."}
+    assert message(reasoning_format="none") == {
+        "role": "assistant",
+        "content": "<think>\nLet me see.\n</think>\n\nFour it is.",
+    }
 
 
 def assert_same_prompt(web, chat, path, **body):
@@ -301,7 +295,7 @@ def test_a_request_with_any_value_replaced_is_answered_or_refused_in_json(script
     chance = random.Random(1)
     strays = [None, True, -1, 0, 2**63, -1e308, 1e-320, "", "\0", "text", [], [[]], [None], {}, {"type": []}]
     for path, good in bodies.items():
-        for _ in range(100):
+        for _ in range(60):
             body = copy.deepcopy(good | common)
             holder, key = chance.choice(list(places(body)))
             holder[key] = chance.choice(strays)

@@ -65,11 +65,12 @@ def test_two_conversations_survive_each_other_a_title_and_a_restart(model, tmp_p
 
     first += said("So.") + user("More.")
     with served(*flags) as web:
+        cold, _ = turn(web, first)
+        assert post(web, "/slots/0?action=erase")["n_erased"] > 500 and turn(web, first) == (cold, 0)
+        post(web, "/slots/0?action=erase")
         assert post(web, "/slots/0?action=restore", filename="chat.bin")["n_restored"] == saved["n_saved"]
         logprobs, cached = turn(web, first)
-        assert cached >= 490
-        assert post(web, "/slots/0?action=erase")["n_erased"] > 500
-        assert turn(web, first) == (logprobs, 0)
+        assert logprobs == cold and cached >= 490
 
 
 def test_slot_files_stay_in_their_folder_and_with_their_model(tmp_path):
