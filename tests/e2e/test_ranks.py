@@ -124,6 +124,8 @@ def two_hosts():
             run("ip", "-n", name, "address", "add", f"192.0.2.{number}/24", "dev", "wire")
             for link in ("wire", "lo"):
                 run("ip", "-n", name, "link", "set", link, "up")
+        while any("state UP" not in run("ip", "-n", name, "link", "show", "wire").stdout for name in (here, there)):
+            time.sleep(0.05)
         stack.callback(os.setns, stack.enter_context(open("/proc/self/ns/net")))
         os.setns(stack.enter_context(open(f"/run/netns/{here}")))
         yield [["ip", "netns", "exec", name] for name in (here, there)]
