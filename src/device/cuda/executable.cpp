@@ -32,6 +32,7 @@ void CudaExecutable::run(int stage, const Step& step, Exchange& exchange) {
   std::vector<Piece> spans;
   int rows = 0, outputs = 0;
   Queued queued{StepResult(step.spans.size()), {}, results_ % 2 * kNarrowRows * workspace_.capacity.sequences};
+  queued.pinned = workspace_.returned_logits(results_ % 2);
   for (const Span& span : step.spans) {
     const int index = static_cast<int>(spans.size());
     spans.push_back({&span, index, 0, static_cast<int>(span.tokens.size()), rows, outputs, replayed_by(span)});
@@ -84,7 +85,7 @@ void CudaExecutable::run(int stage, const Step& step, Exchange& exchange) {
   rollback_.stage_has_run(stage, step);
 
   if (!has_logits(ops)) return;
-  queued.done = table_in_use_[(passes_ + 1) % 2];
+  queued.done = queued.waiting.empty() ? table_in_use_[(passes_ + 1) % 2] : gpu_->mark();
   queued_.push_back(std::move(queued));
   ++results_;
 }
@@ -117,7 +118,7 @@ void CudaExecutable::run_pass(Pass pass, std::span<const Piece> pieces, Exchange
     gpu_->wait(table_in_use_[pass.table]);
     transfer(pass, pieces, exchange, false);
   }
-  if (pass.kind != PassKind::prompt && has_logits(stage)) return_logits(pieces, queued.result);
+  if (pass.kind != PassKind::prompt && has_logits(stage)) return_logits(pieces, queued);
 }
 
 void CudaExecutable::queue_streamed(const Pass& pass) {
@@ -193,17 +194,24 @@ void CudaExecutable::transfer(const Pass& pass, std::span<const Piece> pieces, E
   }
 }
 
-void CudaExecutable::return_logits(std::span<const Piece> pieces, StepResult& result) {
+// The first rows go to pinned memory and are picked up by collect(), so that the host can queue the next step.
+void CudaExecutable::return_logits(std::span<const Piece> pieces, Queued& queued) {
   const size_t vocabulary = workspace_.vocabulary;
   const float* logits = workspace_.logits();
   for (const Piece& piece : pieces) {
     const int skipped = std::max(0, -piece.output_of(0));
     if (piece.span->return_logits && skipped < piece.count) {
-      std::vector<float>& out = result[piece.index].logits;
+      std::vector<float>& out = queued.result[piece.index].logits;
       out.resize(piece.span->outputs * vocabulary);
-      gpu_->copy(&out[piece.output_of(skipped) * vocabulary], logits + skipped * vocabulary,
-                 (piece.count - skipped) * vocabulary * sizeof(float));
-      gpu_->finish();
+      const std::span to(&out[piece.output_of(skipped) * vocabulary], (piece.count - skipped) * vocabulary);
+      const bool can_wait = to.size() <= queued.pinned.size();
+      gpu_->copy(can_wait ? queued.pinned.data() : to.data(), logits + skipped * vocabulary, to.size_bytes());
+      if (can_wait) {
+        queued.waiting.emplace_back(queued.pinned.data(), to);
+        queued.pinned = queued.pinned.subspan(to.size());
+      } else {
+        gpu_->finish();
+      }
     }
     logits += piece.count * vocabulary;
   }
@@ -214,6 +222,7 @@ StepResult CudaExecutable::collect() {
   Queued queued = std::move(queued_.front());
   queued_.pop_front();
   gpu_->wait(queued.done);
+  for (const auto& [from, to] : queued.waiting) std::copy_n(from, to.size(), to.begin());
   for (const int span : queued.picking) {
     SpanResult& result = queued.result[span];
     const Token* picks = workspace_.picks() + queued.first_pick + span * kNarrowRows;

@@ -34,6 +34,8 @@ class CudaExecutable final : public Executable {
     std::vector<int> picking;  // spans; one with guesses has room in its `picks`
     int first_pick = 0;
     uint64_t done = 0;
+    std::span<float> pinned;                                         // still free
+    std::vector<std::pair<const float*, std::span<float>>> waiting;  // logits there, and their place in `result`
   };
   struct Recorded {
     std::vector<int> graphs;  // before each meeting, and after the last
@@ -56,7 +58,7 @@ class CudaExecutable final : public Executable {
   void queue_runs(const std::vector<Meeting>& meetings, const std::function<void(size_t)>& queue_run);
   PassPlan traced_plan(const Pass& pass);
   void transfer(const Pass& pass, std::span<const Piece> pieces, Exchange& exchange, bool inward);
-  void return_logits(std::span<const Piece> pieces, StepResult& result);
+  void return_logits(std::span<const Piece> pieces, Queued& queued);
 
   Program program_;
   std::unique_ptr<Gpu> gpu_;

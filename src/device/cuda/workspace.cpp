@@ -50,7 +50,7 @@ Workspace::Workspace(const Program& program, const Capacity& capacity, GpuInfo g
       }
     }
   }
-  host_table(0), host_table(1), picks();
+  host_table(0), host_table(1), picks(), returned_logits(0);
   arena_offset_ = scratch.place("arenas", arena_bytes_ + tail_arena_bytes_) - scratch.at(0);
 }
 

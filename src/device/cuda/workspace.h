@@ -32,6 +32,10 @@ class Workspace {
   int* table() { return scratch.place<int>("table", table_words()); }
   int* host_table(int which) { return host.place<int>(which == 0 ? "table 0" : "table 1", table_words()); }
   Token* last_picks() { return scratch.place<Token>("last picks", capacity.sequences); }
+  std::span<float> returned_logits(int which) {
+    const size_t count = static_cast<size_t>(std::min(capacity.running, kNarrowRows)) * vocabulary;
+    return {host.place<float>("returned logits", 2 * count) + which * count, count};
+  }
   Token* picks() { return host.place<Token>("picks", size_t{2} * kNarrowRows * capacity.sequences); }
   float* logits() { return scratch.place<float>("logits", static_cast<size_t>(kNarrowRows) * vocabulary); }
   template <class T>
