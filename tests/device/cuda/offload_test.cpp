@@ -27,7 +27,7 @@ struct Case {
 class Offload : public OnGpu, public testing::WithParamInterface<Case> {
  protected:
   std::unique_ptr<Runner> load_split(bool stream) {
-    PerSide<std::unique_ptr<Device>> devices{make_reference_device(), make_cuda_device(gpu)};
+    PerSide<std::shared_ptr<Device>> devices{make_reference_device(), make_cuda_device(gpu)};
     const auto cpu = make_cpu_device(1);
     const LoadSettings settings{.context = kContext,
                                 .step_outputs = 8,
