@@ -69,15 +69,19 @@ def test_cache_types_and_layers_are_swept():
     assert rows[4]["host_bytes"] < rows[0]["host_bytes"]
 
 
-def test_a_depth_that_does_not_fit_is_a_row_and_the_page_keeps_names_as_text(tmp_path):
-    name = "<script>alert('a')<\\script> & \"b\".gguf"
-    hearth("quantize", "random:tiny-qwen3:F16", tmp_path / name, "Q8_0")
-    flags = ["-p", 0, "-n", 2, "-d", "0,16000000,64", "-t", 1, "--report", tmp_path / "out.html", "-oe", "jsonl"]
-    result = run(HEARTH, "bench", tmp_path / name, *flags, *QUICK, check=False)
+def test_a_depth_that_does_not_fit_is_a_row_and_the_sweep_goes_on(tmp_path):
+    flags = ["-p", 0, "-n", 1, "-d", "16000000,0", "-t", 1, "--report", tmp_path / "out.html", "-oe", "jsonl"]
+    result = run(HEARTH, "bench", "random:Qwen3-0.6B:Q4_0", *flags, *QUICK, check=False)  # 1.7 TiB of cache
     assert result.returncode == 1 and "is the most that fits" in result.stderr
-    assert ["does not fit" in line for line in result.stdout.splitlines()[2:5]] == [False, True, False]
-    assert [json.loads(line)["n_depth"] for line in result.stderr.splitlines() if line[0] == "{"] == [0, 64]
+    assert ["does not fit" in line for line in result.stdout.splitlines()[2:4]] == [True, False]
+    assert [json.loads(line)["n_depth"] for line in result.stderr.splitlines() if line[0] == "{"] == [0]
+    assert "Does not fit: the model needs" in (tmp_path / "out.html").read_text()
 
+
+def test_the_page_needs_no_other_file_and_keeps_names_as_text(tmp_path):
+    name = "<script>alert('a')<\\script> & \"b\".gguf"
+    hearth("quantize", TINY + ":F16", tmp_path / name, "Q8_0")
+    hearth("bench", tmp_path / name, "-p", 0, "-n", 2, "-d", "0,64", "-t", 1, "--report", tmp_path / "out.html", *QUICK)
     tags, attributes, texts = [], set(), []
     page = html.parser.HTMLParser()
     page.handle_starttag = lambda tag, given: (tags.append(tag), attributes.update(dict(given)))
