@@ -31,11 +31,15 @@ def main() -> None:
         "Two ranks, tensor split": (two, ["-t", "1", "-sm", "tensor"]),
         "Two ranks, layer split": (two, ["-t", "1", "-sm", "layer"]),
     }
-    rounds = [[measure(launcher, ["-m", options.model, *flags]) for launcher, flags in setups.values()] for _ in range(options.rounds)]
+    rounds = [
+        [measure(launcher, ["-m", options.model, *flags]) for launcher, flags in setups.values()]
+        for _ in range(options.rounds)
+    ]
     print("| | Prompt, t/s | Generation, t/s | Peak memory of a process, MiB |\n|---|--:|--:|--:|")
     for row, name in enumerate(setups):
         cells = [
-            f"{median(each[row][i] for each in rounds):.0f} ({median(each[row][i] / each[0][i] for each in rounds):.0%})"
+            f"{median(each[row][i] for each in rounds):.0f} "
+            f"({median(each[row][i] / each[0][i] for each in rounds):.0%})"
             for i in range(3)
         ]
         print(f"| {name} | {' | '.join(cells)} |")

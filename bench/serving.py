@@ -12,6 +12,7 @@ import argparse
 import contextlib
 import json
 import random
+import re
 import socket
 import subprocess
 import time
@@ -20,12 +21,13 @@ import urllib.request
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from http.client import HTTPResponse
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 HEARTH = Path(__file__).resolve().parent.parent / "build" / "bin" / "hearth"
-WORDS = "tide harbour ferry chart rope anchor north signal cargo pilot wind deck lamp berth crane keel".split()
+WORDS = re.findall(r"\w+", "tide harbour ferry chart rope anchor north signal cargo pilot wind deck lamp berth keel")
 PLAIN = {"ignore_eos": True, "temperature": 1, "seed": 1}
 NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False}}
 
@@ -36,8 +38,10 @@ Json = dict[str, Any]
 class Server:
     url: str
 
-    def open(self, path: str, body: Json) -> Any:
-        request = urllib.request.Request(self.url + path, json.dumps(body).encode(), {"Content-Type": "application/json"})
+    def open(self, path: str, body: Json) -> HTTPResponse:
+        request = urllib.request.Request(
+            self.url + path, json.dumps(body).encode(), {"Content-Type": "application/json"}
+        )
         return urllib.request.urlopen(request)
 
     def post(self, path: str, body: Json) -> Json:
@@ -117,7 +121,9 @@ def bench_rate(model: str) -> float:
 def ik_rate(program: str, model: str) -> float:
     command = [program, "-m", model, "-c", "1024", "-npp", "2", "-ntg", "48", "-npl", "8", "-rtr", "-t", "2"]
     table = subprocess.run(command, capture_output=True, text=True, check=True)
-    return float([line for line in (table.stdout + table.stderr).splitlines() if line.startswith("|")][-1].split("|")[-2])
+    return float(
+        [line for line in (table.stdout + table.stderr).splitlines() if line.startswith("|")][-1].split("|")[-2]
+    )
 
 
 def streams(model: str, options: argparse.Namespace) -> None:
@@ -173,7 +179,12 @@ def source_file() -> str:
     lines = []
     for index in range(25):
         name, first, second = pick.sample(WORDS, 3)
-        lines += [f"def {name}_{index}({first}, {second}):", f"    total = {first} * {pick.randrange(2, 99)} + {second}", f"    return total - {pick.randrange(999)}", ""]
+        lines += [
+            f"def {name}_{index}({first}, {second}):",
+            f"    total = {first} * {pick.randrange(2, 99)} + {second}",
+            f"    return total - {pick.randrange(999)}",
+            "",
+        ]
     return "LIMIT = 10\n" + "\n".join(lines[:-1])
 
 
@@ -183,13 +194,21 @@ def drafts(model: str, options: argparse.Namespace) -> None:
         "Rewriting a file": {"messages": [user(rewrite)], "tokens": options.tokens, "temperature": 0},
         "A story": {"messages": [user("Tell a long story.")], "tokens": 100, **PLAIN},
     }
-    commands: dict[str, list[object]] = {"Hearth": [HEARTH, "serve"], "Hearth, not drafting": [HEARTH, "serve", "--spec-type", "none"]}
+    commands: dict[str, list[object]] = {
+        "Hearth": [HEARTH, "serve"],
+        "Hearth, not drafting": [HEARTH, "serve", "--spec-type", "none"],
+    }
     if options.llama:
         commands["llama-server, ngram-simple"] = [options.llama, "--spec-type", "ngram-simple"]
     with contextlib.ExitStack() as stack:
-        servers = {name: stack.enter_context(serving(*command, "-m", model, "-c", 4096)) for name, command in commands.items()}
+        servers = {
+            name: stack.enter_context(serving(*command, "-m", model, "-c", 4096)) for name, command in commands.items()
+        }
         for title, task in tasks.items():
-            runs = [{name: server.chat(**task)["timings"] for name, server in servers.items()} for _ in range(options.rounds)]
+            runs = [
+                {name: server.chat(**task)["timings"] for name, server in servers.items()}
+                for _ in range(options.rounds)
+            ]
             print(f"\n| {title}, {Path(model).stem} | Tokens | Tokens a second | Guesses kept |\n|---|--:|--:|--:|")
             for name in servers:
                 last, rate = runs[-1][name], median(run[name]["predicted_per_second"] for run in runs)

@@ -8,8 +8,9 @@ import urllib.request
 from pathlib import Path
 
 import pytest
-from harness import HEARTH, hearth, refusal, run, serving
 from mock_hub import REPO, MockHub
+
+from harness import HEARTH, hearth, refusal, run, serving
 
 GIB = 1 << 30
 

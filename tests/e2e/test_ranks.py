@@ -13,12 +13,26 @@ import urllib.request
 from pathlib import Path
 
 import pytest
+
 from harness import BIN, HEARTH, ROOT, hearth, is_healthy, run, serving
 
 MPIRUN = shutil.which("mpirun", path=f"{ROOT / '.env/bin'}:{os.environ['PATH']}")
 pytestmark = pytest.mark.skipif(not (BIN.parent / "lib/libhearth_mpi.so").exists(), reason="built without MPI")
 
-FAMILIES = "llama granite qwen2 qwen3 qwen3moe qwen35-MTP qwen35moe lfm2 mistral3 gpt-oss gemma4 gemma4-moe".split()
+FAMILIES = [
+    "llama",
+    "granite",
+    "qwen2",
+    "qwen3",
+    "qwen3moe",
+    "qwen35-MTP",
+    "qwen35moe",
+    "lfm2",
+    "mistral3",
+    "gpt-oss",
+    "gemma4",
+    "gemma4-moe",
+]
 QUICK = {"qwen35-MTP", "gemma4-moe"}
 OVER_TCP = {"MPIR_CVAR_NOLOCAL": "1", "UCX_TLS": "tcp,self", "UCX_NET_DEVICES": "wire", "FI_PROVIDER": "tcp"}
 
@@ -46,7 +60,9 @@ def ranks(tmp_path, flags, prefixes=((), ()), variables=None):
         command += ["-n", "1", *prefix, HEARTH, "serve", *map(str, flags), "-t", "1", "--port", "0", ":"]
     log = tmp_path / "ranks.log"
     with log.open("w") as out:
-        process = subprocess.Popen(command[:-1], stdin=subprocess.DEVNULL, stdout=out, stderr=out, env=os.environ | (variables or {}))
+        process = subprocess.Popen(
+            command[:-1], stdin=subprocess.DEVNULL, stdout=out, stderr=out, env=os.environ | (variables or {})
+        )
     try:
         while not ((address := re.search(r"http://127\.0\.0\.1:\d+", log.read_text())) and is_healthy(address[0])):
             assert process.poll() is None, log.read_text()
@@ -62,12 +78,16 @@ def flags_for(family, mode):
 
 
 def in_one_process(family, mode):
-    with serving(*flags_for(family, mode), "-t", 1, *(["-dev", "CPU,CPU", "-ts", "1,1"] if mode == "tensor" else [])) as url:
+    with serving(
+        *flags_for(family, mode), "-t", 1, *(["-dev", "CPU,CPU", "-ts", "1,1"] if mode == "tensor" else [])
+    ) as url:
         return answers(url)
 
 
 @pytest.mark.parametrize("mode", ["layer", "tensor"])
-@pytest.mark.parametrize("family", [pytest.param(name, marks=[] if name in QUICK else [pytest.mark.slow]) for name in FAMILIES])
+@pytest.mark.parametrize(
+    "family", [pytest.param(name, marks=[] if name in QUICK else [pytest.mark.slow]) for name in FAMILIES]
+)
 def test_two_ranks_answer_as_one_process_does(tmp_path, family, mode):
     with ranks(tmp_path, flags_for(family, mode)) as (url, launcher):
         assert answers(url) == in_one_process(family, mode)
@@ -79,7 +99,10 @@ def test_ranks_with_different_files_refuse_to_start(tmp_path):
     hearth("quantize", "random:tiny-llama:F32", tmp_path / "a.gguf", "Q8_0")
     data = (tmp_path / "a.gguf").read_bytes()
     (tmp_path / "b.gguf").write_bytes(data[:-50_000] + bytes(50_000))
-    each = [["-n", "1", HEARTH, "run", "-m", tmp_path / name, "-st", "-p", "Hello", "-n", "1"] for name in ("a.gguf", "b.gguf")]
+    each = [
+        ["-n", "1", HEARTH, "run", "-m", tmp_path / name, "-st", "-p", "Hello", "-n", "1"]
+        for name in ("a.gguf", "b.gguf")
+    ]
     result = run(MPIRUN, *each[0], ":", *each[1], check=False)
     assert result.returncode != 0
     assert "rank 1 has a different model file" in result.stderr
@@ -89,7 +112,9 @@ def worker_of_rank_1(tmp_path):
     for entry in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
             variables = set((entry / "environ").read_bytes().split(b"\0"))
-            if {b"PMI_RANK=1", f"TEST_FOLDER={tmp_path}".encode()} <= variables and "hearth_mpi" in (entry / "maps").read_text():
+            if {b"PMI_RANK=1", f"TEST_FOLDER={tmp_path}".encode()} <= variables and "hearth_mpi" in (
+                entry / "maps"
+            ).read_text():
                 return int(entry.name)
     raise AssertionError("there is no rank 1")
 

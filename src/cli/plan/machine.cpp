@@ -1,4 +1,5 @@
 #include "cli/plan/machine.h"
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cstring>

@@ -1,4 +1,5 @@
 // The plan of one file.
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include "cli/plan/verdict.h"

@@ -1,4 +1,5 @@
 // Every quantisation of a repository against context and cache type.
+#include <fmt/format.h>
 #include <algorithm>
 #include <nlohmann/json.hpp>
 #include <set>

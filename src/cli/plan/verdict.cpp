@@ -1,4 +1,5 @@
 #include "cli/plan/verdict.h"
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,4 +1,5 @@
 // The other ranks' devices, as rank 0 sees them.
+#include <fmt/format.h>
 #include <chrono>
 #include <deque>
 
