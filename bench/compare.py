@@ -110,7 +110,7 @@ def seconds_and_peak_bytes(command: list[str]) -> tuple[float, int]:
 
 
 def print_details(model: Path, args: argparse.Namespace) -> None:
-    """The time from a process's start to its first token, its memory, steps of several tokens, a slow core, sampling."""
+    """Start-up time and memory, steps of several tokens, a slow core, and sampling."""
     flags = ["-m", str(model), "-t", str(args.threads)]
     # A random model has a token for each byte. The peer is spared the template and the tokenizing.
     prompt = ["-st", "-p", "x" * args.prompt, "-n", "1", "-c", str(args.prompt + 256), "-ngl", "0"]

@@ -13,7 +13,9 @@ add_subdirectory(${GOOGLETEST} googletest EXCLUDE_FROM_ALL)
 foreach(folder base format device device/reference device/cpu)
   add_subdirectory(${PROJECT_SOURCE_DIR}/src/${folder} ${folder} EXCLUDE_FROM_ALL)
 endforeach()
-target_compile_options(hearth_device_cpu PRIVATE -O2)  # the rest is not under test, and compiles faster without
+# The rest is not under test and takes little time, so it is left to compile quickly.
+target_compile_options(hearth_device_cpu PRIVATE -O2)
+target_compile_options(hearth_device_reference PRIVATE -O2)
 
 file(GLOB tests CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/device/cpu/*.cpp)
 list(FILTER tests EXCLUDE REGEX models_test)
