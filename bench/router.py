@@ -62,7 +62,9 @@ def serving(program: Path, model: Path, *flags: object) -> Iterator[Server]:
         (Path(folder) / "model.gguf").symlink_to(model.resolve())
         command = [str(word) for word in [program, "--models-dir", folder, "--port", port, "-c", 4096, *flags]]
         empty = {"LLAMA_CACHE": f"{folder}/.none", "OLLAMA_MODELS": f"{folder}/.none"}
-        with subprocess.Popen(command, env=os.environ | empty, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        with subprocess.Popen(
+            command, env=os.environ | empty, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        ) as process:
             server = Server(process, port)
             try:
                 while process.poll() is None:

@@ -21,7 +21,10 @@ OllamaRecipe recipe_of(const ModelSource& source) {
 
 void apply_recipe(Options& options) {
   if (options.models.empty() && options.arguments.empty()) return;
-  const OllamaRecipe recipe = recipe_of(named_model(options));
+  const ModelSource source = named_model(options);
+  const std::optional<OllamaModel> model = source.from_hub ? std::nullopt : find_in_ollamas_store(source.name);
+  if (!model) return;
+  const OllamaRecipe recipe = model->recipe();
   const JsonValue parameters = JsonValue::parse_object(recipe.parameters);
   Request stored;
   api::read_ollama_options(parameters, stored);
@@ -29,8 +32,10 @@ void apply_recipe(Options& options) {
   if (options.max_tokens < 0) options.max_tokens = stored.max_tokens;
   if (options.run.stop.empty()) options.run.stop = stored.stop;
   if (options.run.system_prompt.empty()) options.run.system_prompt = recipe.system;
+  if (!options.engine.drafting.most && stored.most_guesses >= 0) options.engine.drafting.most = stored.most_guesses;
 
   LoadSettings& load = options.load;
+  load.drafter.source = model->file("draft");
   const auto count = [&](const char* name) { return parameters[name].integer().value_or(-1); };
   if (!load.context && count("num_ctx") > 0) load.context = count("num_ctx");
   if (!load.gpu_layers && count("num_gpu") >= 0) load.gpu_layers = count("num_gpu");

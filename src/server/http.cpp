@@ -161,6 +161,10 @@ HttpServer::HttpServer(const HttpSettings& settings, HttpHandlers handlers)
   httplib::Server& server = *state->server;
   // The library would read any other request's body into memory, whatever its size.
   server.set_pre_routing_handler([state](const Request& in, Response& out) {
+    // After a POST or DELETE without a length, it would take the connection's next request for the body.
+    if (!in.has_header("Content-Length") && !in.has_header("Transfer-Encoding")) {
+      const_cast<Request&>(in).set_header("Content-Length", "0");
+    }
     if ((in.method == "POST" || in.method == "DELETE") && in.path.size() <= kLongestPath)
       return httplib::Server::HandlerResponse::Unhandled;
     state->respond(in, out, nullptr);

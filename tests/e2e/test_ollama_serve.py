@@ -32,13 +32,6 @@ def serve(registry, tiny_gguf, monkeypatch):
         yield start
 
 
-@pytest.fixture(scope="module")
-def thinker(tmp_path_factory):
-    path = tmp_path_factory.mktemp("model") / "thinker.gguf"
-    hearth("quantize", "random:tiny-qwen35:F32", path, "Q8_0")
-    return path.read_bytes()
-
-
 def test_the_client_pulls_lists_shows_and_removes(serve, tiny_gguf):
     router, client = serve()
     assert router.get("/").text == "Ollama is running" and router.head("/").is_success
@@ -59,7 +52,7 @@ def test_the_client_pulls_lists_shows_and_removes(serve, tiny_gguf):
 
     client.create("made", files={"a.gguf": client.create_blob(tiny_gguf)}, system="Rhyme.", parameters={"top_k": 3})
     assert client.copy("made", "copy").status == client.delete("made").status == "success"
-    assert 'SYSTEM Rhyme.\nPARAMETER top_k 3' in client.show("copy").modelfile
+    assert "SYSTEM Rhyme.\nPARAMETER top_k 3" in client.show("copy").modelfile
     for status, call in [
         (404, lambda: client.show("made")),
         (404, lambda: client.chat("made", HI)),
@@ -72,11 +65,9 @@ def test_the_client_pulls_lists_shows_and_removes(serve, tiny_gguf):
         assert caught.value.status_code == status
 
 
-def test_the_client_chats_generates_and_embeds(serve, registry, thinker):
-    registry.publish("thinker:latest", model=thinker)
-    router, client = serve()
-    for name in ["tiny", "thinker"]:
-        client.pull(name)
+def test_the_client_chats_generates_and_embeds(serve):
+    _, client = serve()
+    client.pull("tiny")
     whole = client.chat("tiny", HI)
     assert whole.eval_count == 8 and whole.total_duration > whole.load_duration > 0
     assert "".join(line.message.content for line in client.chat("tiny", HI, stream=True)) == whole.message.content
@@ -85,14 +76,28 @@ def test_the_client_chats_generates_and_embeds(serve, registry, thinker):
     answer = client.chat("tiny", HI, format=schema | {"additionalProperties": False}, options={"num_predict": 200})
     assert json.loads(answer.message.content)["hue"] in ["teal", "rust"]
 
-    assert client.chat("thinker", HI, think=True, options=BRIEF).message.thinking
-    assert not client.chat("thinker", HI, think=False, options=BRIEF).message.thinking
-    client.create("short", from_="thinker", parameters=BRIEF)
-    assert re.fullmatch(r"Thinking\.\.\.\n.+\.\.\.done thinking\.\n+", run(OLLAMA, "run", "short", "Hi").stdout, re.S)
-    assert not run(OLLAMA, "run", "--hidethinking", "short", "Hi").stdout.strip()
-
     vectors = client.embed("tiny", ["a", "b"]).embeddings
     assert len(vectors) == 2 and sum(x * x for x in vectors[0]) == pytest.approx(1, abs=1e-4)
+
+
+def test_thoughts_and_tool_calls_reach_the_client_and_the_terminal(serve, registry, scripted_file):
+    def peek(path: str) -> str:
+        """Read a file."""
+        return path
+
+    registry.publish("scripted:latest", model=scripted_file.read_bytes(), params={"temperature": 0, "num_ctx": 4096})
+    _, client = serve()
+    assert (
+        run(OLLAMA, "run", "scripted", "(ponder)").stdout
+        == "Thinking...\nLet me see.\n...done thinking.\n\nFour it is.\n\n"
+    )
+    assert run(OLLAMA, "run", "--hidethinking", "scripted", "(ponder)").stdout == "Four it is.\n\n"
+    assert client.show("scripted").capabilities == ["completion", "tools", "thinking"]
+    message = client.chat("scripted", [{"role": "user", "content": "(peek)"}], tools=[peek], think=True).message
+    assert message.thinking == "Need the file."
+    assert [(call.function.name, call.function.arguments) for call in message.tool_calls] == [
+        ("peek", {"path": "a.txt"})
+    ]
 
 
 @pytest.fixture(scope="module")
@@ -100,6 +105,7 @@ def granite():
     return hearth("download", "-hf", GRANITE).strip()
 
 
+@pytest.mark.slow
 def test_the_client_gets_a_real_models_tool_call(granite, serve, tmp_path):
     def get_weather(city: str) -> str:
         """Get the weather in a city."""

@@ -9,8 +9,8 @@ import subprocess
 import gguf
 import pytest
 
-from e2e.routers import OLLAMA, until
 from e2e.mock_hub import REPO
+from e2e.routers import OLLAMA, until
 from harness import HEARTH, SMOLLM, hearth, refusal, run
 
 NAME = "gemma4:31b"
@@ -56,7 +56,9 @@ def test_run_pulls_what_is_absent_and_prints_ollamas_timings(published):
 
     own = run(HEARTH, "run", NAME, "-p", "write simple C++ webserver", "--verbose-prompt")
     assert "Answer in rhyme." in own.stderr and "context 768 " in own.stderr
-    assert own.stdout.strip() == result.stdout.strip() == ollama("run", NAME, stdin="write simple C++ webserver\n").strip()
+    assert (
+        own.stdout.strip() == result.stdout.strip() == ollama("run", NAME, stdin="write simple C++ webserver\n").strip()
+    )
 
 
 def test_show_and_list_print_ollamas_tables(published):
@@ -99,11 +101,16 @@ def test_rm_keeps_the_blobs_that_another_model_uses(published, tmp_path):
 
 def test_one_catalogue_holds_the_hubs_downloads_too(registry, tiny_gguf, tmp_path):
     registry.files["tiny-Q8_0.gguf"] = tiny_gguf.read_bytes()
+    registry.files["mtp-tiny-Q8_0.gguf"] = b"a drafter"
     hearth("pull", REPO)
+    assert len(list(tmp_path.glob("hub/*/snapshots/*/*.gguf"))) == 2
+    assert hearth("serve", "--cache-list") == f"number of models in cache: 1\n   1. {REPO}:Q8_0\n"
     assert names() == [REPO + ":Q8_0"]
     assert "llama" in ollama("show", f"hf.co/{REPO}:Q8_0")
     ollama("cp", REPO, "short")
-    assert max(blobs(tmp_path), key=lambda path: path.stat().st_size).samefile(*tmp_path.glob("hub/*/blobs/*"))
+    assert max(blobs(tmp_path), key=lambda path: path.stat().st_size).samefile(
+        *tmp_path.glob("hub/*/snapshots/*/tiny*")
+    )
 
 
 def test_a_killed_pull_resumes(registry, published, tiny_gguf, tmp_path):
@@ -157,7 +164,13 @@ def test_what_cannot_be_pulled_is_named(registry, tiny_gguf, tmp_path):
     for name, change in {"huge": {"size": 1 << 60}, "odd": {"digest": "sha256:../../x"}}.items():
         layers = [manifest["layers"][0] | change]
         registry.manifests[path(name)] = json.dumps(manifest | {"layers": layers}).encode()
-    causes = {"none": "does not exist", "cloud": "no GGUF", "huge": " free", "odd": "no SHA-256", "a b": "invalid model"}
+    causes = {
+        "none": "does not exist",
+        "cloud": "no GGUF",
+        "huge": " free",
+        "odd": "no SHA-256",
+        "a b": "invalid model",
+    }
     for name, cause in causes.items():
         assert cause in refusal("pull", name)
     registry.statuses = [401]
@@ -200,7 +213,7 @@ def test_a_modelfile_gives_the_same_model_however_it_was_saved(registry, tiny_gg
 
     (tmp_path / "Modelfile").write_text("FROM clean\nPARAMETER top_k 3\nPARAMETER temperature 1")
     hearth("create", "child", "-f", tmp_path / "Modelfile")
-    assert ollama("show", "--parameters", "child").split() == 'stop "the end" temperature 1 top_k 3'.split()
+    assert ollama("show", "--parameters", "child").split() == ['stop', '"the', 'end"', 'temperature', '1', 'top_k', '3']
     assert ollama("show", "--system", "child") == "Rhyme.\nAlways.\n"
     (tmp_path / "Modelfile").write_text(MODELFILE)
     assert "there is no GGUF file" in refusal("create", "x", "-f", tmp_path / "Modelfile")

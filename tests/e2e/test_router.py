@@ -12,8 +12,8 @@ from pathlib import Path
 import openai
 import pytest
 
-from e2e.routers import routing, status_of, until
 from e2e.mock_hub import REPO
+from e2e.routers import routing, status_of, until
 from harness import BIN, HEARTH, refusal
 
 pytestmark = pytest.mark.usefixtures("registry")
@@ -72,7 +72,7 @@ def test_a_snapshot_with_a_tag_in_its_path_loads_on_demand_and_sleeps(tiny_gguf,
     name, tagged = "gemma-UD-IQ2_M", str(snapshot).replace("-GGUF", "-GGUF:UD-IQ2_M")
     with routing(BIN / "llama-server", "--models-dir", tagged, *flags.split()) as router:
         assert router.statuses() == {name: "unloaded"} and not router.children() and megabytes(router) < 64
-        first = router.chat(name, padding=["word"] * 1_000_000).json()["choices"]
+        first = router.chat(name, padding=["word" * 100] * 20_000).json()["choices"]
         until(lambda: router.statuses() == {name: "sleeping"} and not router.children())
         properties = router.get("/props", params={"model": name}).json()
         assert properties["is_sleeping"] and properties["default_generation_settings"]["params"]["top_k"] == 64
@@ -111,7 +111,9 @@ def test_every_api_passes_through(folder):
     with serve(folder) as router:
         client = openai.OpenAI(base_url=router.server.url + "/v1", api_key="none", http_client=router)
         options = {"model": "a", "messages": [{"role": "user", "content": "Hi"}], "max_tokens": 8, "seed": 1}
-        pieces = [chunk.choices[0].delta.content or "" for chunk in client.chat.completions.create(**options, stream=True)]
+        pieces = [
+            chunk.choices[0].delta.content or "" for chunk in client.chat.completions.create(**options, stream=True)
+        ]
         assert "".join(pieces) == client.chat.completions.create(**options).choices[0].message.content
         assert client.responses.create(model="a", input="Hi", max_output_tokens=4).usage.input_tokens > 0
         assert "event: message_stop" in router.chat("a", "/v1/messages?beta=true", stream=True).text

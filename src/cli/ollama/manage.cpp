@@ -75,7 +75,7 @@ void print_models(const Options& options, const JsonValue& answer, const Row& he
 int pull_command(const Options& options) {
   const std::string& name = arguments_of(options, 1, 1, "pull MODEL")[0];
   if (!options.ollama.is_called_ollama && named_model(options).from_hub) {
-    fmt::print("{}\n", locate_model(named_model(options), options));
+    fmt::print("{}\n", resolve_hf({.repo = name, .with_drafter = true}).string());
   } else {
     OllamaClient(options, store)
         .post_with_progress("/api/pull", {{"model", name}, {"insecure", options.ollama.insecure}});

@@ -1,31 +1,19 @@
 // Ollama's chat and generate.
 #include "server/api/ollama.h"
 
-#include <fmt/format.h>
-
 #include <cstdlib>
-#include <ctime>
 
 #include "format/model_file.h"
 #include "server/api/conversations.h"
 #include "server/api/delivery.h"
 #include "server/api/infill.h"
 #include "server/api/reports.h"
+#include "server/router/times.h"
 
 namespace hearth::api {
 namespace {
 
 int64_t nanoseconds(double seconds) { return static_cast<int64_t>(seconds * 1e9); }
-
-std::string time_now() {
-  const auto since_1970 = std::chrono::system_clock::now().time_since_epoch();
-  const int64_t microseconds = std::chrono::duration_cast<std::chrono::microseconds>(since_1970).count();
-  const std::time_t seconds = microseconds / 1'000'000;
-  std::tm utc{};
-  gmtime_r(&seconds, &utc);
-  return fmt::format("{}-{:02}-{:02}T{:02}:{:02}:{:02}.{:06}Z", utc.tm_year + 1900, utc.tm_mon + 1, utc.tm_mday,
-                     utc.tm_hour, utc.tm_min, utc.tm_sec, microseconds % 1'000'000);
-}
 
 // Calls arrive whole, so one that was cut off never does.
 void add_call(JsonList& calls, const Block& call, int index) {
@@ -177,7 +165,9 @@ OllamaEnvelope::OllamaEnvelope(const Call& call)
     : model_(call.body["model"].text().empty() ? call.model.name : call.body["model"].text().substr(0, 400)),
       load_nanoseconds_(std::clamp(std::atoll(call.http.header("X-Hearth-Waited-Ns").c_str()), 0LL, 1LL << 60)) {}
 
-JsonObject OllamaEnvelope::opening() const { return {{"model", model_}, {"created_at", time_now()}}; }
+JsonObject OllamaEnvelope::opening() const {
+  return {{"model", model_}, {"created_at", to_rfc3339(std::chrono::system_clock::now())}};
+}
 
 JsonObject OllamaEnvelope::durations() const {
   const std::chrono::nanoseconds taken = std::chrono::steady_clock::now() - began_;

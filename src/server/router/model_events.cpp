@@ -58,7 +58,8 @@ void ModelEvents::download(const std::string& name, const std::string& token) {
   if (downloads_.size() == kMostDownloads) throw ApiError(503, "too many downloads are under way");
   std::thread([this, name, token] {
     try {
-      resolve_hf({.repo = name, .token = token}, [&, due = Clock::now()](const Download& file, size_t done) mutable {
+      resolve_hf({.repo = name, .token = token, .with_drafter = true}, [&, due = Clock::now()](const Download& file,
+                                                                                               size_t done) mutable {
         if (Clock::now() < due) return;
         due = Clock::now() + 100ms;
         if (const std::scoped_lock lock(mutex_); !downloads_.at(name)) fail("the download was cancelled");
