@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Checks and times Hearth on the first GPU, with random weights made in memory. Needs only the driver.
 #
-#     check.sh [tests] [serve] [prompts] [offload] [formats] [drafting] [kernels] [sanitizer]
+#     check.sh [tests] [serve] [prompts] [offload] [formats] [depth] [drafting] [kernels] [sanitizer]
 #
 # With no argument it does all but the last, which needs compute-sanitizer.
 set -uo pipefail
@@ -42,7 +42,7 @@ sanitizer() {
   run_tool memcheck "$most" & jobs+=($!)
   run_tool synccheck "$most" & jobs+=($!)
   for filter in 'Primitives.*' '*Multiplies*/Q6_K' '*Multiplies*/IQ2_S' '*Residual*' '*RouteTokens*' 'Mixers.*' \
-    '*Attention*/2x256' 'Picks.Feed*' 'Drafting.AnMtpBlockDrafts'; do
+    '*Attention*/2x256' '*PackedCache*/turbo3_q8_0' 'Picks.Feed*' 'Drafting.AnMtpBlockDrafts'; do
     run_tool racecheck "$filter" & jobs+=($!)
   done
   for job in "${jobs[@]}"; do wait "$job" || status=1; done
@@ -92,9 +92,17 @@ drafting() {
     random:gemma-4-31B,random:gemma-4-31B-assistant:Q8_0
 }
 
+# Each cache type at 32K, and then the largest Gemma at its full length.
+depth() {
+  for type in f16 q8_0 turbo4 turbo3; do
+    bench -m random:Ministral-3-3B,random:Qwen3.5-9B,random:gemma-4-31B -ctk $type -ctv $type -d 32768 -p 512 -n 32 || return
+  done
+  for type in q8_0 turbo3; do bench -m random:gemma-4-31B -ctk $type -ctv $type -d 262080 -p 0 -n 32 || return; done
+}
+
 kernels() { gpu_profile prompt=1 "${models[@]/#/random:}"; }
 
-[ $# -gt 0 ] || set -- tests serve prompts offload formats drafting kernels
+[ $# -gt 0 ] || set -- tests serve prompts offload formats depth drafting kernels
 hearth --list-devices
 status=0
 for part in "$@"; do

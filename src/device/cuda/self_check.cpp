@@ -8,6 +8,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "device/cache_code.h"
 #include "device/cuda/executable.h"
 #include "device/noise.h"
 #include "device/reference/reference_device.h"
@@ -107,6 +108,14 @@ Norm narrowed(Norm norm, int width) {
   return norm;
 }
 
+// Centres and gains that suit a model's keys would drown the probe's in rounding.
+KvCache for_noise(KvCache cache) {
+  for (float& centre : cache.centre) centre = std::clamp(centre, -0.5F, 0.5F);
+  for (float& centre : cache.first_centre) centre = std::clamp(centre, -0.5F, 0.5F);
+  for (float& gain : cache.gain) gain = std::clamp(gain, 0.5F, 2.0F);
+  return cache;
+}
+
 class Checker {
  public:
   Checker(const Program& program, const GpuInfo& gpu, bool guesses) : program_(program), gpu_(gpu), guesses_(guesses) {}
@@ -182,13 +191,21 @@ class Checker {
 
   void operator()(const Attention& op) {
     if (!op.k || !op.q) return;
-    check(fmt::format("attention with heads of {}", program_.caches[op.cache].head_size), [&](Probe& probe) {
+    const KvCache& cache = program_.caches[op.cache];
+    const std::string name = fmt::format("attention with heads of {} over {} keys and {} values", cache.head_size,
+                                         hearth::name_of(cache.key_type), hearth::name_of(cache.value_type));
+    // A number on the edge between two codes may go either way.
+    const int bits = std::min(cache_code(cache.key_type).bits, cache_code(cache.value_type).bits);
+    const auto build = [&](Probe& probe) {
       Attention copy = op;
       for (Value* value : {&copy.q, &copy.k, &copy.v}) *value = probe.input(*value);
+      if (op.k.id == op.v.id) copy.v = copy.k;
       copy.out = probe.output(op.out.width);
-      probe.program.caches = program_.caches;
+      copy.cache = 0;
+      probe.program.caches = {for_noise(cache)};
       return copy;
-    });
+    };
+    check(name, build, std::max(kTolerance, std::exp2(-bits)));
   }
 
   void operator()(const ShortConvolution& op) {
@@ -208,7 +225,7 @@ class Checker {
 
  private:
   template <class Build>
-  void check(const std::string& name, Build build) {
+  void check(const std::string& name, Build build, double tolerance = kTolerance) {
     if (!checked_.insert(name).second) return;
     Probe probe;
     probe.finish(build(probe));
@@ -233,13 +250,13 @@ class Checker {
       Exchange none;
       expected->run(0, {{span}}, none);
       actual.run(0, {{span}}, none);
-      compare(fmt::format("{}, for {}", name, trial.name), expected->collect()[0], actual.collect()[0], trial.tokens);
+      compare(fmt::format("{}, for {}", name, trial.name), expected->collect()[0], actual.collect()[0], trial.tokens, tolerance);
       expected->commit(0, trial.kept.value_or(0));
       actual.commit(0, trial.kept.value_or(0));
     }
   }
 
-  void compare(const std::string& name, const SpanResult& expected, const SpanResult& actual, int rows) const {
+  void compare(const std::string& name, const SpanResult& expected, const SpanResult& actual, int rows, double tolerance) const {
     double error = 0, size = 0;
     for (size_t i = 0; i < expected.logits.size(); ++i) {
       if (expected.logits[i] == -INFINITY && actual.logits[i] == -INFINITY) continue;  // trimmed
@@ -253,10 +270,10 @@ class Checker {
       const auto row = std::span(actual.logits).subspan(first, width);
       bests.push_back(static_cast<Token>(std::ranges::max_element(row) - row.begin()));
     }
-    if (relative <= kTolerance && (expected.picks.empty() ? actual.picked == bests.back() : actual.picks == bests))
+    if (relative <= tolerance && (expected.picks.empty() ? actual.picked == bests.back() : actual.picks == bests))
       return;
     fail("the CUDA kernel '{}' gives wrong results on {} (relative error {:.2g}); --device none runs on the CPU",
-         relative <= kTolerance ? "pick" : name, gpu_.name, relative);
+         relative <= tolerance ? "pick" : name, gpu_.name, relative);
   }
 
   const Program& program_;

@@ -6,7 +6,9 @@ namespace {
 
 using enum CacheType;
 
-FOR_EACH_INSTRUCTION_SET(CacheTypes);
+class CacheTypes : public EachInstructionSet {};
+INSTANTIATE_TEST_SUITE_P(Cpu, CacheTypes, testing::ValuesIn(cpu_instruction_sets()),
+                         [](const auto& each) { return each.param; });
 
 double relative_error(const Floats& found, const Floats& expected) {
   double error = 0, size = 0;

@@ -2,6 +2,9 @@
 
 #include "device/cache_code.h"
 #include "device/cuda/harness.h"
+#include "device/cuda/self_check.h"
+#include "model/load.h"
+#include "model/random/random_model.h"
 
 namespace hearth::cuda {
 namespace {
@@ -24,8 +27,7 @@ Program program_of(const PackedCase& shape, int ahead = 0) {
     cache.gain = random_floats(channels, 0.7F, 1.4F, 7);
   }
   ProgramBuilder builder;
-  Attention op{.q = builder.noise(2 * shape.heads * shape.size),
-               .k = builder.noise(shape.kv_heads * shape.size),
+  Attention op{.k = builder.noise(shape.kv_heads * shape.size),
                .heads = shape.heads,
                .gated = true,
                .k_norm = {shape.size, 1e-6F, random_floats(shape.size, 0.5F, 1.5F, 3)},
@@ -46,6 +48,7 @@ Program program_of(const PackedCase& shape, int ahead = 0) {
     op.k = op.v = {};
     op.ahead = ahead;
   }
+  op.q = builder.noise(2 * shape.heads * shape.size);  // a reader needs a kernel between it and the writer
   builder.add(op);
   return builder.finish(op.out);
 }
@@ -100,6 +103,11 @@ TEST_F(PackedCache, AQueryMayLookFromOnePositionAhead) {
                           {make_span(1, 0, 7, Role::generated, 7), make_span(1, 7, 1, Role::generated, 1)},
                           tolerance_of(shape));
   }
+}
+
+TEST_F(PackedCache, PassesTheSelfCheck) {
+  const ModelFile file = tiny_model("tiny-gemma4-moe", WeightType::Q8_0);
+  EXPECT_NO_THROW(self_check(build_model(file, {.cache = {turbo3, turbo2}}).program, gpu));
 }
 
 }  // namespace
