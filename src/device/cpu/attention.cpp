@@ -39,11 +39,11 @@ class AttentionOperation final : public Operation {
     split_partials_ = plan.scratch.take<float>(kSplitPartials * partial_of_each_head);
     split_totals_ = plan.scratch.take<float>(kSplitRows * partial_of_each_head);
     const size_t queries = std::max(task_rows_ * group_, 2);
-    queries_ = plan.thread_scratch.take<float>(queries * size_);
-    shorts_ = plan.thread_scratch.take<int16_t>(queries * size_);
+    queries_ = plan.thread_scratch.take<float>(queries * kQueryStride);
+    shorts_ = plan.thread_scratch.take<int16_t>(queries * kQueryStride);
     steps_ = plan.thread_scratch.take<float>(queries);
     visible_ = plan.thread_scratch.take<KeyRange>(queries);
-    scores_ = plan.thread_scratch.take<float>(queries * kScoreStride);
+    scores_ = plan.thread_scratch.take<float>(queries * kQueryStride);
     unpacked_ = plan.thread_scratch.take<int8_t>(static_cast<size_t>(kPageTokens) * size_);
     partials_ = plan.thread_scratch.take<float>(queries * stride_);
     totals_ = plan.thread_scratch.take<float>(queries * stride_);
@@ -224,7 +224,7 @@ class AttentionOperation final : public Operation {
     for (int query = 0; query < queries.count; ++query) {
       prefetch(given_query(context, block, std::min(query + 4, queries.count - 1)), size_);
       const int row = row_of(block, query);
-      float* out = queries.floats + query * size_;
+      float* out = queries.floats + query * kQueryStride;
       context.kernels.normalise(op_.q_norm, given_query(context, block, query), size_, out);
       turns_.rotate(context, row, out);
       float scale = op_.scale;

@@ -71,7 +71,7 @@ void CacheCoder::store(int head, int position, float* row, uint8_t* page) const 
 
 void CacheCoder::mix_query(int head, const Queries& queries, int index) const {
   if (plain_) return;
-  float* query = queries.floats + index * size_;
+  float* query = queries.floats + index * kQueryStride;
   if (!channels_.empty()) {
     std::array<float, kLargestHead> given;
     std::copy_n(query, size_, given.begin());
@@ -79,7 +79,7 @@ void CacheCoder::mix_query(int head, const Queries& queries, int index) const {
   }
   kernels_.multiply(query, of_head(query_factors_, head, size_), size_, query);
   transform(kKeyPart, kSharedPart, query);
-  queries.steps[index] = kernels_.attention->to_shorts(query, size_, queries.shorts + index * size_);
+  queries.steps[index] = kernels_.attention->to_shorts(query, size_, queries.shorts + index * kQueryStride);
 }
 
 void CacheCoder::unmix_output(float* output) const {

@@ -250,13 +250,15 @@ class Checker {
       Exchange none;
       expected->run(0, {{span}}, none);
       actual.run(0, {{span}}, none);
-      compare(fmt::format("{}, for {}", name, trial.name), expected->collect()[0], actual.collect()[0], trial.tokens, tolerance);
+      compare(fmt::format("{}, for {}", name, trial.name), expected->collect()[0], actual.collect()[0], trial.tokens,
+              tolerance);
       expected->commit(0, trial.kept.value_or(0));
       actual.commit(0, trial.kept.value_or(0));
     }
   }
 
-  void compare(const std::string& name, const SpanResult& expected, const SpanResult& actual, int rows, double tolerance) const {
+  void compare(const std::string& name, const SpanResult& expected, const SpanResult& actual, int rows,
+               double tolerance) const {
     double error = 0, size = 0;
     for (size_t i = 0; i < expected.logits.size(); ++i) {
       if (expected.logits[i] == -INFINITY && actual.logits[i] == -INFINITY) continue;  // trimmed

@@ -145,7 +145,7 @@ class SegmentRun {
   }
 
  private:
-  float* scores(int query, int page) const { return segment_.scores + query * kScoreStride + page * kPageTokens; }
+  float* scores(int query, int page) const { return segment_.scores + query * kQueryStride + page * kPageTokens; }
   float* partial(int query) const { return segment_.partials + query * stride_; }
   const Half* halves(int page, int offset) const {
     return reinterpret_cast<const Half*>(segment_.pages[page] + offset);
@@ -154,11 +154,12 @@ class SegmentRun {
   // Spreads the requests for these parts over the products of the present page.
   void look_ahead(const uint8_t* page, const CachePart& first, const CachePart& last) {
     if (page == nullptr) {
-      ahead_ = {reinterpret_cast<const uint8_t*>(segment_.scores), 0};
+      ahead_ = {reinterpret_cast<const uint8_t*>(segment_.scores)};
       return;
     }
     const int lines = tiles_ * size_ * products_for(first.type).element_bytes * kPageTokens / kLine;
-    ahead_ = {page + first.codes_at, ceil_div<size_t>(last.end - first.codes_at, lines)};
+    const size_t bytes = last.end - first.codes_at;
+    ahead_ = {page + first.codes_at, bytes / 2, ceil_div<size_t>(bytes, lines)};
   }
 
   // The keys of a page that some of these queries see, widened to whole panels.
@@ -189,7 +190,7 @@ class SegmentRun {
   }
 
   const void* query_for(const CachePart& part, int query, int column) const {
-    const int index = query * size_ + part.first + column;
+    const int index = query * kQueryStride + part.first + column;
     if (part.code.quantised()) return segment_.queries.shorts + index;
     return segment_.queries.floats + index;
   }
@@ -200,7 +201,7 @@ class SegmentRun {
       const bool has_first = page == 0 && segment_.first_centre != nullptr;
       for (const CachePart* part : {&key_, &shared_}) {
         if (!part->centred()) continue;
-        const float* query = segment_.queries.floats + q * size_ + part->first;
+        const float* query = segment_.queries.floats + q * kQueryStride + part->first;
         usual += dot(query, halves(page, part->centre_at), part->width);
         if (has_first) at_zero += dot(query, segment_.first_centre + part->first, part->width);
       }
@@ -221,7 +222,7 @@ class SegmentRun {
         const int offset = (column - inside) * kPageTokens + keys.first * span + inside * kPanel;
         products.strip[height - 1](
             {numbers + offset * products.element_bytes, kPanel, span * kPanel, (keys.end - keys.first) / kPanel, group,
-             query_for(key_, query, column), size_, scores(query, page) + keys.first, kScoreStride,
+             query_for(key_, query, column), scores(query, page) + keys.first, kQueryStride,
              segment_.queries.steps + query, scales + keys.first},
             ahead_);
       });
@@ -235,7 +236,7 @@ class SegmentRun {
       const int height = queries_ - query >= kRowTileQueries ? kRowTileQueries : 1;
       (height == 1 ? products.one_of_rows : products.tile_of_rows)(
           {&shared_, numbers, halves(page, shared_.scales_at), keys_of(page, query, height),
-           query_for(shared_, query, 0), size_, segment_.queries.steps + query, scores(query, page)},
+           query_for(shared_, query, 0), segment_.queries.steps + query, scores(query, page)},
           ahead_);
       query += height;
     }
@@ -258,10 +259,9 @@ class SegmentRun {
                     group / kPanel,
                     keys.end - keys.first,
                     scores(query, page) + keys.first,
-                    kScoreStride,
                     partial(query) + part.first - shared_.first + column,
                     stride_};
-        alignas(kLine) int16_t shorts[kTileQueries][kPageTokens];
+        alignas(kLine) int16_t shorts[kTileQueries][kQueryStride];
         float steps[kTileQueries];
         if (levels) {
           for (int q = 0; q < height; ++q) {
@@ -271,7 +271,6 @@ class SegmentRun {
             });
           }
           strip.x = &shorts[0][keys.first];
-          strip.x_stride = kPageTokens;
           strip.steps = steps;
         }
         products.strip[height - 1](strip, ahead_);

@@ -12,7 +12,8 @@ namespace hearth::cpu {
 // Attention runs over segments of keys at fixed positions, so its sums do not depend on how a prompt is cut.
 constexpr int kSegmentPages = 4;
 constexpr int kSegmentKeys = kSegmentPages * kPageTokens;
-constexpr int kScoreStride = kSegmentKeys + 16;
+// From one query's numbers or scores to the next. As a constant it costs the inner loops no registers.
+constexpr int kQueryStride = kLargestHead + 32;
 
 // Eight runs of so many codes lie side by side: each run takes the next 2 or 4 bits of a run of bytes. With 3 or 5
 // bits, one more run of bytes follows, with a top bit for each.
@@ -35,7 +36,7 @@ struct CellTable {
 // Queries that share a key head, in order of position. They are scaled, and mixed like the rows.
 struct Queries {
   int count = 0;
-  float* floats = nullptr;    // [count][head_size]
+  float* floats = nullptr;    // [count][kQueryStride]
   int16_t* shorts = nullptr;  // the same in whole steps, if they meet quantised keys
   float* steps = nullptr;     // [count]
 };
@@ -48,7 +49,7 @@ struct Segment {
   Queries queries;
   const KeyRange* visible = nullptr;  // [queries], from the segment's start; may be empty
   float* partials = nullptr;          // [queries]
-  float* scores = nullptr;            // room for [queries][kScoreStride]
+  float* scores = nullptr;            // room for [queries][kQueryStride]
   int8_t* unpacked = nullptr;         // room for [64][head_size]
 };
 

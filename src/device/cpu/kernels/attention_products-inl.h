@@ -19,17 +19,19 @@ constexpr int kTileQueries = HWY_TARGET == HWY_SSE2 ? 2 : HWY_TARGET == HWY_AVX2
 constexpr int kRowTileQueries = HWY_TARGET == HWY_SSE2 ? 2 : HWY_TARGET == HWY_AVX2 ? 4 : 8;
 constexpr int kLine = 64;
 
-// What is read next. A product asks for `step` bytes of it with each cache line that it uses.
+// What is read next, as two streams. A product asks for `step` bytes of each with every two cache lines that it uses.
 struct Ahead {
   const uint8_t* next = nullptr;
+  size_t second = 0;  // the other stream's distance
   size_t step = 0;
 
   template <int Bytes>
   HWY_INLINE void advance() {
     HEARTH_UNROLL
-    for (int used = 0; used < Bytes; used += kLine) {
+    for (int used = 0; used < Bytes; used += 2 * kLine) {
       __builtin_prefetch(next, 0, 2);
-      next += Bytes < kLine ? (step * Bytes + kLine - 1) / kLine : step;
+      __builtin_prefetch(next + second, 0, 2);
+      next += Bytes < 2 * kLine ? (step * Bytes + 2 * kLine - 1) / (2 * kLine) : step;
     }
   }
 };
@@ -40,9 +42,8 @@ struct Strip {
   int k_stride = 0;
   int panel_stride = 0;
   int panels = 0;
-  int count = 0;  // of k, a multiple of 8
-  const void* x = nullptr;
-  int x_stride = 0;
+  int count = 0;            // of k, a multiple of 8
+  const void* x = nullptr;  // [queries][kQueryStride]
   float* out = nullptr;
   int out_stride = 0;
   // What an integer sum is multiplied by: one for each query, and perhaps one for each column.
@@ -52,9 +53,9 @@ struct Strip {
 
 template <class Element, int Height>
 void multiply_strip(const Strip& strip, Ahead& shared_ahead) {
-  constexpr int kUnrolled = 4;
+  constexpr int kUnrolled = 8;
   Ahead ahead = shared_ahead;
-  const ptrdiff_t k_stride = strip.k_stride, x_stride = strip.x_stride, out_stride = strip.out_stride;
+  const ptrdiff_t k_stride = strip.k_stride, out_stride = strip.out_stride;
   for (int panel = 0; panel < strip.panels; ++panel) {
     const Element* numbers = static_cast<const Element*>(strip.numbers) + panel * strip.panel_stride;
     float* out = strip.out + panel * kPanel;
@@ -72,7 +73,7 @@ void multiply_strip(const Strip& strip, Ahead& shared_ahead) {
           const Words right = hn::BitCast(di32, hn::PromoteTo(di16, hn::LoadU(bytes, numbers + kPanel)));
           HEARTH_UNROLL
           for (int q = 0; q < Height; ++q) {
-            const Words pair = broadcast_word(reinterpret_cast<const uint8_t*>(x + q * x_stride + k));
+            const Words pair = broadcast_word(reinterpret_cast<const uint8_t*>(x + q * kQueryStride + k));
             sums[q][0] = accumulate_shorts<kOwnDot>(sums[q][0], left, pair);
             sums[q][1] = accumulate_shorts<kOwnDot>(sums[q][1], right, pair);
           }
@@ -101,7 +102,7 @@ void multiply_strip(const Strip& strip, Ahead& shared_ahead) {
           const Floats right = load_floats(numbers + kLanes);
           HEARTH_UNROLL
           for (int q = 0; q < Height; ++q) {
-            const Floats factor = hn::Set(df, x[q * x_stride + k]);
+            const Floats factor = hn::Set(df, x[q * kQueryStride + k]);
             sums[q][0] = hn::MulAdd(left, factor, sums[q][0]);
             sums[q][1] = hn::MulAdd(right, factor, sums[q][1]);
           }
@@ -118,9 +119,8 @@ struct RowStrip {
   const CachePart* part = nullptr;
   const void* numbers = nullptr;
   const Half* scales = nullptr;
-  KeyRange keys;  // even
-  const void* x = nullptr;
-  int x_stride = 0;
+  KeyRange keys;            // even
+  const void* x = nullptr;  // [queries][kQueryStride]
   const float* steps = nullptr;
   float* scores = nullptr;
 };
@@ -130,7 +130,6 @@ void multiply_rows(const RowStrip& strip, Ahead& shared_ahead) {
   constexpr bool kLevels = hwy::IsSame<Element, int8_t>();
   Ahead ahead = shared_ahead;
   const int width = strip.part->width, span = strip.part->span, group = strip.part->code.group;
-  const ptrdiff_t x_stride = strip.x_stride;
   for (int key = strip.keys.first; key < strip.keys.end; key += 2) {
     Floats totals[Height][2];
     for_each_sum<Height>([&](int q, int which) HEARTH_LAMBDA { totals[q][which] = hn::Zero(df); });
@@ -149,7 +148,7 @@ void multiply_rows(const RowStrip& strip, Ahead& shared_ahead) {
             const Words odd = hn::BitCast(di32, hn::ShiftRight<8>(both));
             HEARTH_UNROLL
             for (int q = 0; q < Height; ++q) {
-              const Words query = hn::BitCast(di32, hn::LoadU(di16, x + q * x_stride + i));
+              const Words query = hn::BitCast(di32, hn::LoadU(di16, x + q * kQueryStride + i));
               sums[q][0] = accumulate_shorts<kOwnDot>(sums[q][0], even, query);
               sums[q][1] = accumulate_shorts<kOwnDot>(sums[q][1], odd, query);
             }
@@ -168,7 +167,7 @@ void multiply_rows(const RowStrip& strip, Ahead& shared_ahead) {
           const Floats odd = load_floats(numbers + span + i);
           HEARTH_UNROLL
           for (int q = 0; q < Height; ++q) {
-            const Floats query = hn::LoadU(df, x + q * x_stride + i);
+            const Floats query = hn::LoadU(df, x + q * kQueryStride + i);
             totals[q][0] = hn::MulAdd(even, query, totals[q][0]);
             totals[q][1] = hn::MulAdd(odd, query, totals[q][1]);
           }
@@ -176,7 +175,7 @@ void multiply_rows(const RowStrip& strip, Ahead& shared_ahead) {
       }
     }
     for_each_sum<Height>([&](int q, int which) HEARTH_LAMBDA {
-      strip.scores[q * kScoreStride + key + which] +=
+      strip.scores[q * kQueryStride + key + which] +=
           hn::ReduceSum(df, totals[q][which]) * (kLevels ? strip.steps[q] : 1);
     });
   }
