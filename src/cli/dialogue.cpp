@@ -104,7 +104,7 @@ std::optional<std::string> read_message(LineEditor& editor, bool multiline) {
       return "";
     }
     if (!line) return message.empty() ? std::nullopt : std::optional(message);
-    message += *line;
+    message += clean_text(*line, "standard input");
     if (message.starts_with(kQuotes)) {
       if (message.size() >= 2 * kQuotes.size() && message.ends_with(kQuotes)) {
         return message.substr(kQuotes.size(), message.size() - 2 * kQuotes.size());

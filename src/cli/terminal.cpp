@@ -6,6 +6,7 @@
 #include <atomic>
 #include <clocale>
 #include <csignal>
+#include <iostream>
 #include <utility>
 
 #include "base/error.h"
@@ -108,16 +109,22 @@ LineEditor::~LineEditor() {
 }
 
 std::optional<std::string> LineEditor::read_line(const char* prompt) {
+  if (!input_is_terminal()) {  // libedit would take CRLF for two lines
+    std::string line;
+    if (!std::getline(std::cin, line)) return std::nullopt;
+    if (line.ends_with('\r')) line.pop_back();
+    return line;
+  }
   take_interrupt();
   prompt_ = prompt;
   int count = 0;
   const char* typed = el_gets(editor_, &count);
   if (typed == nullptr) {
-    if (input_is_terminal() && !interrupted) fmt::print(stderr, "\n");
+    if (!interrupted) fmt::print(stderr, "\n");
     return std::nullopt;
   }
   std::string line = typed;
-  while (line.ends_with('\n') || line.ends_with('\r')) line.pop_back();
+  if (line.ends_with('\n')) line.pop_back();
   if (HistEvent event; !line.empty()) history(history_, &event, H_ENTER, line.c_str());
   return line;
 }

@@ -37,7 +37,10 @@ def test_devices_are_listed_without_a_model(monkeypatch):
         (["run", "-m", "missing.gguf"], "missing.gguf"),
         (["run", "random:nothing"], "nothing"),
         (["serve", TINY, "--lora", "a.gguf"], "--lora is not supported"),
-        (["serve", TINY, "--port", 0, "--chat-template-kwargs", "{a:1}"], "not a JSON object"),
+        (
+            ["serve", TINY, "--port", 0, "--chat-template-kwargs", "{a:1}"],
+            "--chat-template-kwargs: the JSON is malformed",
+        ),
     ],
 )
 def test_a_bad_command_line_gives_one_line(arguments, words):

@@ -89,3 +89,41 @@ def test_the_process_is_pinned_and_locked():
             locked = int(re.search(r"VmLck:\s+(\d+)", status.read())[1])
         assert locked > 0 or b"ulimit -l" in chat.communicate()[1]
     assert "may be used here" in refusal(*ANSWER, "-Cr", "1023-")
+
+
+@pytest.mark.parametrize(
+    ("flags", "on_the_host"),
+    [
+        (r"-ot blk\.\d{1,2}\.ffn_down=CPU,attn_q=CUDA0", r"[1-9]\d* weights, 0 cache"),
+        ("-nkvo", r"0 weights, [1-9]\d* cache"),
+    ],
+)
+def test_operations_and_the_cache_can_be_kept_on_the_host(flags, on_the_host):
+    """Two parts of the CPU stand in for GPUs."""
+    command = [HEARTH, "run", "random:tiny-qwen35", "-p", "Hi", "-n", 6, "-s", 1, "-c", 256, "-t", 1]
+    command += ["-dev", "CPU,CPU", "-sm", "layer", "-ngl", "all"]
+    plain, pinned = run(*command), run(*command, *flags.split())
+    assert pinned.stdout == plain.stdout and "0 of 4 layers" not in plain.stderr
+    assert re.search("0 of 4 layers.*" + on_the_host, pinned.stderr)
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ("-ot exps", "not a rule such as exps=CPU"),
+        ("-ot exps=disk", "neither CPU nor a GPU"),
+        ("-ot (exps=CPU", "not a regular expression"),
+        ("-C 0xZZ", "not a mask"),
+        ("--port 1", "belongs to another command"),
+    ],
+)
+def test_a_bad_value_is_explained(flags, words):
+    assert words in refusal(*ANSWER, *flags.split())
+
+
+def test_variables_work_under_their_former_names_and_yield_to_an_argument(monkeypatch):
+    monkeypatch.setenv("LLAMA_ARG_MODEL", "missing.gguf")
+    monkeypatch.setenv("LLAMA_LOG_VERBOSITY", "1")
+    assert run(HEARTH, *ANSWER).stderr == ""
+    monkeypatch.setenv("LLAMA_ARG_LOG_VERBOSITY", "3")
+    assert run(HEARTH, *ANSWER).stderr != ""

@@ -7,7 +7,7 @@ import openai
 import pexpect
 import pytest
 
-from harness import HEARTH, SMOLLM, hearth, refusal, run, serving
+from harness import BIN, HEARTH, SMOLLM, hearth, refusal, run, serving
 
 TINY = "random:tiny-llama"
 QUESTION = "What is the capital of France?"
@@ -56,6 +56,42 @@ def test_plain_text_is_continued_without_the_template():
 def test_a_prompt_beyond_the_context_is_refused_and_an_answer_beyond_it_is_marked():
     assert "context size (256 tokens)" in refusal("run", TINY, "-c", 256, stdin="pear " * 600)
     assert "cut short" in run(HEARTH, "run", TINY, "-c", 256, "-p", "Hi", "--ignore-eos").stderr
+
+
+def test_thoughts_are_kept_apart_from_the_answer():
+    template = "{{ messages[-1].content }}{% if add_generation_prompt %}<think>{% endif %}{# </think> #}"
+    flags = [
+        "-m",
+        TINY,
+        "-p",
+        "Hi",
+        "--chat-template",
+        template,
+        "--reasoning-budget",
+        3,
+        "-n",
+        20,
+        "-l",
+        f"{ord('q')}+20",
+    ]
+    thought = "[Start thinking]\nqqq\n[End thinking]\n\n"
+    result = run(HEARTH, "run", *flags)
+    assert re.fullmatch("q+\n", result.stdout) and thought in result.stderr
+    assert run(BIN / "llama-cli", *flags).stdout.startswith(thought + result.stdout)
+    assert "\x1b[2m[Start thinking]\n\x1b[0m" in run(HEARTH, "run", *flags, "--color").stderr
+
+
+def test_piped_lines_take_quotes_globs_and_escapes_as_asked(tmp_path):
+    def prompts(*flags, stdin):
+        template = ["--chat-template", "{{ messages[-1].content }}", "--verbose-prompt"]
+        return re.findall(
+            'prompt: "(.*)"', run(HEARTH, "run", TINY, "-i", "-n", 1, *template, *flags, stdin=stdin).stderr
+        )
+
+    (tmp_path / "a.h").write_text("one")
+    typed = f'"""a\r\n\r\n/b"""\r\n/glob {tmp_path}/*.h\nc'
+    assert prompts(stdin=typed) == [r"a\n\n/b", rf"{tmp_path}/a.h:\none\n\nc"]
+    assert prompts("-p", r"a\n", "--no-escape", "-mli", stdin="b\nc\\\n") == [r"a\\n", r"b\nc"]
 
 
 class Terminal:

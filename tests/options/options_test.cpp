@@ -99,7 +99,7 @@ TEST(Options, NotesWhatHasNoEffectAndRefusesWhatWouldChangeResults) {
               ElementsAre(HasSubstr("--poll has no effect")));
   EXPECT_THAT(refusal(kServe, "--yarn-ext-factor 0.5"), HasSubstr("--yarn-ext-factor 0.5 is not supported"));
   EXPECT_EQ(refusal(kServe, "--lora a.gguf"), "--lora is not supported");
-  EXPECT_EQ(refusal(kServe, "--no-jinja"), "--no-jinja is not supported");
+  EXPECT_EQ(refusal(kServe, "--agent"), "--agent is not supported");
   const Variable factor("LLAMA_ARG_YARN_ATTN_FACTOR", "2");
   EXPECT_THAT(refusal(kServe, ""), HasSubstr("LLAMA_ARG_YARN_ATTN_FACTOR 2"));
 }
@@ -150,7 +150,7 @@ TEST(Options, ExpandsEscapesAndBiases) {
 }
 
 TEST(Options, EachSpellingMeansOneThingAndIsInTheHelp) {
-  for (const Command command : {kRun, kServe, kBench, kPerplexity, kQuantize, kShow}) {
+  for (const Command command : {kRun, kServe, kPlan, kBench, kCompare, kPerplexity, kQuantize, kShow}) {
     const std::vector<std::string> words = split_list(describe_flags(command), " ,\n");
     std::set<std::string> seen;
     for (const Flag* flag : flags_of(command)) {

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import socket
 import sqlite3
 import subprocess
@@ -76,7 +77,7 @@ def test_quantize_options_give_llama_quantizes_formats_and_no_more_error(source,
         assert np.linalg.norm(ours[name][1] - weights) <= np.linalg.norm(theirs[name][1] - weights), name
 
 
-@pytest.mark.parametrize("form", ["gguf", "dat"])
+@pytest.mark.parametrize("form", ["gguf", pytest.param("dat", marks=pytest.mark.slow)])
 def test_an_importance_matrix_lowers_the_error_that_it_weighs(source, tmp_path, form):
     text, matrix = tmp_path / "text.txt", tmp_path / f"importance.{form}"
     text.write_text("aaa bbb " * 40)
@@ -110,15 +111,21 @@ def test_a_kept_split_loads_in_llama_cpp(source, tmp_path):
     assert "one, two" in hearth("show", tmp_path / "out-00002-of-00002.gguf")
 
 
-# Random weights would write bytes that are no UTF-8, on which llama-server fails.
-ALIKE = ["-t", "1", "-c", "1024", "--logit-bias", f"{ord('q')}+100"]
+@pytest.fixture
+def talker(source, tmp_path):
+    """A model that never picks a byte beyond ASCII, since llama-server fails on text that is no UTF-8."""
+    path = shutil.copy(source, tmp_path / "talker.gguf")
+    for tensor in gguf.GGUFReader(path, "r+").tensors:
+        if tensor.name in ("token_embd.weight", "output.weight"):
+            tensor.data[128:256] = 0
+    return path
 
 
 @pytest.fixture
-def llama_server(source, tmp_path):
+def llama_server(talker, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         url = f"http://127.0.0.1:{free.getsockname()[1]}"
-    command = ["llama-server", "-m", source, *ALIKE, "--temp", "0.3", "--port", url.split(":")[-1]]
+    command = ["llama-server", "-m", talker, "-t", "1", "-c", "1024", "--temp", "0.3", "--port", url.split(":")[-1]]
     with (tmp_path / "log").open("w") as log, subprocess.Popen(command, stdout=log, stderr=log) as server:
         try:
             while not is_healthy(url):
@@ -129,8 +136,8 @@ def llama_server(source, tmp_path):
             server.terminate()
 
 
-def test_compare_exposes_planted_differences_in_sampling_and_drafting(source, llama_server):
-    with serving("-m", source, *ALIKE, "--spec-type", "ngram-simple") as url:
+def test_compare_exposes_planted_differences_in_sampling_and_drafting(talker, llama_server):
+    with serving("-m", talker, "-t", 1, "-c", 1024, "--spec-type", "ngram-simple") as url:
         flags = ["-r", 2, "-np", "1,2", "-p", 8, "-n", 64, "--temp", 0, "-s", 1, "-o", "json"]
         result = json.loads(run(HEARTH, "compare", url, llama_server, *flags).stdout)
     differences = {name: each["values"] for name, each in result["differences"].items()}

@@ -1,4 +1,5 @@
 #include "cli/compare/report.h"
+#include <span>
 
 #include <fmt/format.h>
 
