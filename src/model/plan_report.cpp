@@ -69,12 +69,15 @@ std::vector<std::string> describe(const Plan& plan, const ModelFacts& facts, con
   if (plan.footprints[kHost].weights != 0 && !gpus.empty()) {
     lines.push_back(streaming_of(plan, budgets[gpus[0]].device->name()));
   }
+  size_t ram = plan.footprints[kHost].total() + program_bytes(facts, plan) + plan.capacity.spill_bytes;
+  for (const Side side : gpus) {
+    if (!budgets[side].device->is_gpu() && !budgets[side].device->link()) ram += plan.footprints[side].total();
+  }
   if (plan.capacity.running > 1 || plan.capacity.spill_bytes > 0) {
     lines.push_back(
         fmt::format("{} at once; at most {} MiB of RAM in all, of which {} for prompts that leave the cache",
                     plan.capacity.running == 1 ? "1 request" : fmt::format("{} requests", plan.capacity.running),
-                    mib(plan.footprints[kHost].total() + program_bytes(facts, plan) + plan.capacity.spill_bytes),
-                    plan.capacity.spill_bytes >> 20));
+                    mib(ram), plan.capacity.spill_bytes >> 20));
   }
   return lines;
 }

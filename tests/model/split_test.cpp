@@ -6,7 +6,9 @@
 #include "device/cpu/cpu_device.h"
 #include "device/pick.h"
 #include "device/reference/reference_device.h"
+#include "model/cache_setup.h"
 #include "model/drafting.h"
+#include "model/load.h"
 #include "model/split/relay.h"
 #include "model/work.h"
 
@@ -112,6 +114,26 @@ INSTANTIATE_TEST_SUITE_P(Tiny, SplitFamily, testing::ValuesIn(tiny_model_names()
   std::ranges::replace(name, '-', '_');
   return name;
 });
+
+// Keys of few bits have centres and gains for each head, and Gemma's global layers store some channels once.
+TEST(Split, EveryCacheTypeDividesWithItsHeads) {
+  for (const char* name : {"tiny-qwen2", "tiny-gemma4-moe"}) {
+    const ModelFile file = tiny_model(name, WeightType::Q8_0);
+    const std::vector<Token> tokens = some_tokens(20, 600);
+    for (int number = 0; number <= static_cast<int>(CacheType::turbo2); ++number) {
+      const auto type = static_cast<CacheType>(number);
+      Model model = build_model(file, {.cache = {type, type}});
+      calibrate_keys(model, file, 1);
+      const auto logits = [&](const std::unique_ptr<Runner>& runner) { return all_logits(*runner, tokens, 20); };
+      const std::vector<float> alone = logits(split(model, {1}, false));
+      const double scalar =
+          mean_divergence(logits(run_on(make_reference_device(), model, kLength)), alone, model.facts.vocabulary);
+      EXPECT_TRUE(logits(split(model, {1, 1}, false)) == alone) << name << number;
+      EXPECT_LE(mean_divergence(alone, logits(split(model, {1, 1}, true)), model.facts.vocabulary), 2 * scalar)
+          << name << number;
+    }
+  }
+}
 
 TEST(Split, DraftersGuessAsOnOneDevice) {
   for (const Pairing& pairing :
