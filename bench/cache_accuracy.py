@@ -16,7 +16,20 @@ from typing import Any
 BIN = Path(__file__).resolve().parent.parent / "build" / "bin"
 LLAMA_TYPES = ["q8_0", "q5_1", "q5_0", "q4_1", "iq4_nl", "q4_0"]
 TURBO_TYPES = ["turbo4", "turbo3", "turbo2"]
-SUBJECTS = "objects execmodel exceptions while lambda assert truth class import strings with for".split()
+SUBJECTS = [
+    "objects",
+    "execmodel",
+    "exceptions",
+    "while",
+    "lambda",
+    "assert",
+    "truth",
+    "class",
+    "import",
+    "strings",
+    "with",
+    "for",
+]
 
 
 def conversation(tokenizer: Any, first: int, length: int) -> list[int]:  # noqa: ANN401
@@ -36,7 +49,7 @@ def plant_outliers(weights: dict, config: dict) -> None:
 
 
 def plant_bias(weights: dict, config: dict) -> None:
-    """Makes it a Qwen2 whose heads are twice as wide. The new pairs are too slow to turn, so the key bias of 100 in four
+    """Makes the heads twice as wide. The new pairs are too slow to turn, so the key bias of 100 in four
     of them moves all of a query's scores alike."""
     import torch
 
@@ -56,7 +69,7 @@ def plant_bias(weights: dict, config: dict) -> None:
         weights[name] = wide.flatten(0, 1).T.contiguous() if kind == "o_proj" else wide.flatten(0, 1)
         if kind != "o_proj":
             weights[name.replace(".weight", ".bias")] = bias.flatten()
-    config |= {"model_type": "qwen2", "head_dim": 4 * half, "rope_theta": config["rope_theta"] ** 2}
+    config |= {"attention_bias": True, "head_dim": 4 * half, "rope_theta": config["rope_theta"] ** 2}
 
 
 def save_base(checkpoint: Path, path: Path, window: int, windows: int) -> None:

@@ -1,4 +1,5 @@
 #include "model/cache_setup.h"
+#include <algorithm>
 
 #include "base/log.h"
 #include "device/cache_code.h"
