@@ -136,6 +136,7 @@ std::string unescape(std::string_view text) {
 std::string clean_text(std::string bytes, std::string_view origin) {
   if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) bytes = from_utf16(bytes, origin);
   if (bytes.find('\0') != bytes.npos) fail("{} is not UTF-8 text; if it is UTF-16, save it as UTF-8", origin);
+  if (bytes.find('\n') == bytes.npos) std::ranges::replace(bytes, '\r', '\n');
   size_t kept = 0;
   for (size_t i = bytes.starts_with("\xEF\xBB\xBF") ? 3 : 0; i < bytes.size(); ++i) {
     if (bytes[i] != '\r' || bytes[i + 1] != '\n') bytes[kept++] = bytes[i];

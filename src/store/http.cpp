@@ -1,4 +1,5 @@
 #include "store/http.h"
+#include <chrono>
 
 #include <curl/curl.h>
 #include <fmt/format.h>

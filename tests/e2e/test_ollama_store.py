@@ -199,6 +199,7 @@ def test_a_modelfile_gives_the_same_model_however_it_was_saved(registry, tiny_gg
         "clean": MODELFILE.encode(),
         "windows": b"\xef\xbb\xbf" + MODELFILE.replace("\n", "\r\n").encode(),
         "powershell": MODELFILE.replace("\n", "\r\n").encode("utf-16"),
+        "old-mac": MODELFILE.replace("\n", "\r").encode(),
         "untidy": untidy.strip().encode(),
     }
     for name, content in forms.items():
@@ -208,7 +209,7 @@ def test_a_modelfile_gives_the_same_model_however_it_was_saved(registry, tiny_gg
     (tmp_path / "Modelfile").write_text(ollama("show", "--modelfile", "clean"))
     ollama("create", "again", "-f", tmp_path / "Modelfile")
     ids = [line.split()[1] for line in ollama("list").splitlines()[1:]]
-    assert ids == ids[:1] * 5
+    assert ids == ids[:1] * (len(forms) + 1)
     assert "Yellow" in run(HEARTH, "run", "clean", "-p", "Hi", "-n", 1, "--verbose-prompt").stderr
 
     (tmp_path / "Modelfile").write_text("FROM clean\nPARAMETER top_k 3\nPARAMETER temperature 1")

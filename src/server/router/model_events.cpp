@@ -1,4 +1,5 @@
 #include "server/router/model_events.h"
+#include <chrono>
 
 #include <thread>
 
