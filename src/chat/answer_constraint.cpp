@@ -98,10 +98,13 @@ class AnswerConstraint final : public Constraint {
   bool is_strict() const { return rules_.call_required || rules_.text; }
   bool owes_an_answer() const { return is_strict() && reader_ && reader_->place() == AnswerPlace::thought; }
 
-  // By ending the turn in the thought, or by a token that spells the end of the thought and goes on beyond it.
+  // By ending the turn in the thought, by a header that begins there, or by a token that spells the end of the thought
+  // and goes on beyond it.
   bool evades_the_answer(Token token) const {
     if (trie_.is_end(token)) return true;
-    if (markers().token(kThoughtClose)) return false;
+    if (const std::optional<Token> close = markers().token(kThoughtClose)) {
+      return !dialect().text_opening.empty() && token != close && tokenizer_.vocabulary().is_control(token);
+    }
     const std::string text = reader_->pending() + std::string(tokenizer_.vocabulary().shown_piece(token));
     const std::string_view closing = markers().spelling(kThoughtClose);
     return text.find(closing) != text.npos && text.find(closing) + closing.size() < text.size();

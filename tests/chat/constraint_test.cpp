@@ -16,8 +16,8 @@ const std::string kHue =
     R"({"type":"object","properties":{"hue":{"enum":["teal","rust"]}},"required":["hue"],"additionalProperties":false})";
 
 // Random weights, with a liking for what ends things. Some words reach across the end of a spelled marker.
-const Strings kWords = {">\n",    ">x", "\",", "\"}", "}}", "</", "\n<", "\n</parameter>\n</", "\n</parameter>\n<p",
-                        "<|\"|>,"};
+const Strings kWords = {
+    ">\n", ">x", "\",", "\"}", "}}", "</", "\n<", "\n</parameter>\n</", "\n</parameter>\n<p", "<|\"|>,", "<|\"|>}"};
 
 TestModel::Logits noise(const TestModel& model, std::mt19937& random) {
   return [&](Token, std::span<float> logits) {
@@ -137,7 +137,7 @@ TEST(Constraints, S8_TheBudgetClosesAThoughtAndItsMarkerNeverShows) {
 TEST(Constraints, ReasoningOffHoldsEvenWhereTheTemplateHasNoSwitch) {
   const Request off = asking({}, {}, {.enabled = false});
   EXPECT_EQ(TestModel("mistral-reasoning").say({"[THINK]Four."}, off).summary(), "|Four.|");
-  const TestModel opens("{{ messages[0].content }}<think>\n");
+  const TestModel opens("{{ messages[0].content }}<think>\n{# the end #}");
   EXPECT_EQ(opens.translator.prompt_text(std::get<Conversation>(off.prompt)), "Go.<think>\n\n</think>\n\n");
   EXPECT_THAT(TestModel("gpt-oss").translator.prompt_text(std::get<Conversation>(off.prompt)),
               HasSubstr("Reasoning: low"));

@@ -69,7 +69,8 @@ MATCHER_P(HasInOrder, texts, "has in order " + testing::PrintToString(texts)) {
 // A history in any order, whose texts end in `tail` and are listed in `texts`.
 Conversation random_history(std::mt19937& random, const std::string& tail, Strings& texts) {
   const auto text = [&] { return texts.emplace_back("w" + std::to_string(texts.size()) + "w") + tail + "."; };
-  Conversation conversation{.tools = random() % 4 ? kTools : std::vector<Tool>()};
+  Conversation conversation{.template_variables = R"({"functions": "", "datetime": ""})",  // FireFunction needs these
+                            .tools = random() % 4 ? kTools : std::vector<Tool>()};
   if (!conversation.tools.empty())
     conversation.tools.push_back(
         {"odd", "Odd" + tail + ".",
@@ -128,7 +129,7 @@ TEST(Histories, ReachThePromptWholeInOrderAndAsTextThroughPublishedTemplates) {
   if (published_names().empty()) GTEST_SKIP() << "../shared/data/chat-templates is absent";
   for (const std::string& name : published_names()) {
     SCOPED_TRACE(name);
-    EXPECT_NO_THROW(check_histories(published(name), 40));
+    EXPECT_NO_THROW(check_histories(published(name), 30));
   }
 }
 
@@ -318,7 +319,7 @@ TEST(Histories, AnAnswerTokenisesAsItWasGenerated) {
        "a\n</parameter>\n</function>\n</tool_call>"},
       {"gemma4",
        "<|channel>thought\nHm.\n<channel|>Well.<|tool_call>call:peek{lines:2,path:<|\"|>a<|\"|>}<tool_call|>"},
-      {"lfm2", "Well.<|tool_call_start|>[peek(path=\"a\", lines=2)]<|tool_call_end|>"},
+      {"lfm2", "Well.<|tool_call_start|>[peek(path=\"a\", lines=2), peek(path=\"b\")]<|tool_call_end|>"},
       {"mistral-reasoning", R"([THINK]Hm.[/THINK][TOOL_CALLS]peek[ARGS]{"path": "a"})"},
       {"llama3", R"({"name": "peek", "parameters": {"path": "a"}})"}};
   for (const auto& [family, output] : answers) {

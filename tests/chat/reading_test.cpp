@@ -14,6 +14,8 @@ struct Sample {
   bool fits_grammar = true;
 };
 
+void PrintTo(const Sample& sample, std::ostream* out) { *out << sample.name; }
+
 const std::string kPeek = R"(peek{"path":"a.txt"})";
 
 // clang-format off
@@ -132,8 +134,8 @@ TEST_P(Output, IsNeverTakenBackWhereverTheLimitFalls) {
     ASSERT_EQ(cut.finish, Finish::max_tokens);
     ASSERT_TRUE(whole.content.starts_with(sent.content) && whole.reasoning.starts_with(sent.reasoning))
         << cut.summary();
-    for (size_t i = 0; i < cut.message.tool_calls.size(); ++i) {
-      ASSERT_TRUE(whole.tool_calls.at(i).arguments.starts_with(cut.message.tool_calls[i].arguments)) << cut.summary();
+    for (size_t i = 0; i < sent.tool_calls.size(); ++i) {
+      ASSERT_TRUE(whole.tool_calls.at(i).arguments.starts_with(sent.tool_calls[i].arguments)) << cut.summary();
     }
   }
 }

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstdlib>
 
 #include "chat/reading/answer_reader.h"

@@ -7,7 +7,7 @@ namespace {
 
 // The first that recognises a model is its dialect.
 constexpr const Dialect* kDialects[] = {
-    &kHarmony, &kGemma4Dialect, &kQwenXml, &kMistral, &kLfm2Dialect, &kGraniteDialect, &kHermes, &kLlama3,
+    &kHarmony, &kGemma4Dialect, &kQwenXml, &kMistral, &kGraniteDialect, &kHermes, &kLlama3, &kLfm2Dialect,
 };
 
 }  // namespace

@@ -34,8 +34,8 @@ struct ThoughtSyntax {
 
 constexpr ThoughtSyntax kThinkTags{"<think>\n", "\n</think>", "\n\n"};
 
-// A call in a history, with its arguments as a dictionary.
-using CallWriter = std::string (*)(std::string_view name, const jinja::Value& arguments);
+// Adds a call, whose arguments are a dictionary, to the text of a message in a history.
+using CallWriter = void (*)(std::string& text, std::string_view name, const jinja::Value& arguments);
 
 std::unique_ptr<ArgumentsReader> read_literals(const Spellings& spellings, const DeclaredTool* tool);
 

@@ -23,9 +23,9 @@ grammar::Expr calls(CallGrammar& g) {
   return g.several(g.sequence({g.marker(kCallOpen), g.space(), call, g.space(), g.marker(kCallClose)}), g.space());
 }
 
-std::string write_call(std::string_view name, const jinja::Value& arguments) {
-  return "<tool_call>\n{\"name\": \"" + std::string(name) + "\", \"arguments\": " + jinja::to_json(arguments, {}) +
-         "}\n</tool_call>";
+void write_call(std::string& text, std::string_view name, const jinja::Value& arguments) {
+  text.append(text.empty() ? "" : "\n").append("<tool_call>\n{\"name\": \"").append(name);
+  text.append("\", \"arguments\": ").append(jinja::to_json(arguments, {})).append("}\n</tool_call>");
 }
 
 constexpr Dialect named(std::string_view name, decltype(Dialect::recognises) recognises) {

@@ -13,7 +13,7 @@ constexpr std::string_view kOpen = "<|tool_call_start|>", kClose = "<|tool_call_
 // Some of the templates only list the tools.
 bool recognises(const Evidence& evidence) {
   return evidence.mentions(kOpen) || evidence.mentions("List of tools: ") ||
-         (evidence.mentions("tools") && evidence.has_token(kOpen));
+         (evidence.has_token(kOpen) && !evidence.mentions("tool_calls"));
 }
 
 Heading read_heading(std::string_view symbols) {
@@ -40,17 +40,23 @@ grammar::Expr calls(CallGrammar& g) {
   return g.sequence({g.marker(kCallOpen), g.text("["), list, g.text("]"), g.marker(kCallClose)});
 }
 
-std::string write_call(std::string_view name, const jinja::Value& arguments) {
-  std::string call = std::string(kOpen) + '[' + std::string(name) + '(';
+void write_call(std::string& text, std::string_view name, const jinja::Value& arguments) {
+  const std::string ending = ']' + std::string(kClose);
+  if (text.ends_with(ending)) {
+    text.replace(text.size() - ending.size(), ending.size(), ", ");
+  } else {
+    text.append(kOpen).append("[");
+  }
+  text.append(name).append("(");
   for (const auto& [key, value] : arguments.as_dict()) {
-    call.append(call.ends_with('(') ? "" : ", ").append(key.as_string()).append("=");
+    text.append(text.ends_with('(') ? "" : ", ").append(key.as_string()).append("=");
     if (value.is_string()) {
-      call += jinja::to_json(value, {});
+      text += jinja::to_json(value, {});
     } else {
-      jinja::append_str(call, value);
+      jinja::append_str(text, value);
     }
   }
-  return call.append(")]").append(kClose);
+  text.append(")").append(ending);
 }
 
 }  // namespace

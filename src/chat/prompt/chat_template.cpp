@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "text/jinja/builtins.h"
 #include "text/jinja/template.h"
 
 namespace hearth {
@@ -44,6 +45,8 @@ Value turn_value(const Turn& turn) {
   return Value::dict(std::move(entries));
 }
 
+Value today(std::string_view format) { return jinja::find_global("strftime_now")({}, {{Value::string(format)}}); }
+
 // Whether the text has @1, @2 and so on up to `count`, in that order.
 bool has_in_order(std::string_view text, int count) {
   size_t at = 0;
@@ -82,8 +85,11 @@ std::string ChatTemplate::render(std::span<const Turn> turns, const Value& tools
   jinja::List messages;
   for (const Turn& turn : turns) messages.push_back(turn_value(turn));
   variables.set("messages", Value::list(std::move(messages)));
-  if (!tools.is_absent() || !variables.find("tools")) variables.set("tools", tools);
+  if (!tools.is_absent() || !variables.find("tools")) variables.set("tools", tools.is_absent() ? no_tools_ : tools);
   if (!variables.find("documents")) variables.set("documents", Value::none());  // transformers always defines it
+  // llama.cpp defines these, and Llama 3.1's template has no other way to today's date.
+  if (!variables.find("date_string")) variables.set("date_string", today("%d %b %Y"));
+  if (!variables.find("datetime")) variables.set("datetime", today("%b %d %Y"));
   variables.set("add_generation_prompt", Value::boolean(open_answer));
   variables.set("bos_token", Value::string(bos_));
   variables.set("eos_token", Value::string(eos_));
@@ -104,6 +110,7 @@ void ChatTemplate::find_traits() {
   const auto keeps = [&](int count, const std::vector<Turn>& turns) {
     return has_in_order(try_to_render(turns, tools), count);
   };
+  if (!keeps(1, {{user, "@1"}})) no_tools_ = Value::list({});
   const std::string plain = try_to_render({{system, "@1"}, {user, "@2"}, {assistant, "@3"}, {user, "@4"}}, tools);
   traits_.system = has_in_order(plain, 4);
   if (traits_.system)

@@ -49,6 +49,7 @@ class ChatTemplate {
   std::unique_ptr<const jinja::Template> template_;
   std::string syntax_error_;
   std::string bos_, eos_;
+  jinja::Value no_tools_ = jinja::Value::none();  // an empty list for templates that loop over them unasked
   TemplateTraits traits_;
   std::string user_opening_;
 };

@@ -16,6 +16,7 @@ using enum Speaker;
 
 constexpr std::string_view kNoResult = "(no result)";
 constexpr std::string_view kNoAnswer = "(interrupted)";
+constexpr std::string_view kOrphanLead = "The result of an earlier call:\n";  // or Qwen would see no user's turn in it
 
 // Stands on both sides of a preface's number, in front of a call's name. It is never part of UTF-8.
 constexpr char kPrefaceMark = '\xFD';
@@ -28,9 +29,7 @@ bool ends_with(const std::vector<Turn>& turns, Speaker speaker) {
   return !turns.empty() && turns.back().speaker == speaker;
 }
 
-Turn result_from_user(const Turn& result) {
-  return {user, "<tool_response>\n" + result.content + "\n</tool_response>"};
-}
+std::string wrapped_result(const Turn& result) { return "<tool_response>\n" + result.content + "\n</tool_response>"; }
 
 // Clients send one turn's thought, text and calls as several messages.
 std::vector<Turn> with_whole_answers(std::vector<Turn> turns) {
@@ -116,7 +115,7 @@ void History::pair_results(bool any_ids) {
     if (turn.speaker != tool) paired.push_back(std::move(turn));
     std::ranges::move(answers, std::back_inserter(paired));
     for (const Turn* orphan : results) {
-      if (orphan) paired.push_back(result_from_user(*orphan));
+      if (orphan) paired.push_back({user, std::string(kOrphanLead) + wrapped_result(*orphan)});
     }
   }
   turns_ = std::move(paired);
@@ -135,14 +134,12 @@ void History::inline_calls(const Style& style) {
   std::vector<Turn> inlined;
   bool after_result = false;
   for (Turn& turn : turns_) {
-    for (const Turn::Call& call : std::exchange(turn.calls, {})) {
-      join(turn.content, write_call(call.name, call.arguments), dialect_.thought.gap.substr(0, 1));
-    }
+    for (const Turn::Call& call : std::exchange(turn.calls, {})) write_call(turn.content, call.name, call.arguments);
     const bool wrapped = turn.speaker == tool && !style.traits.results;
     if (wrapped && after_result) {
-      join(inlined.back().content, result_from_user(turn).content, "\n");
+      join(inlined.back().content, wrapped_result(turn), "\n");
     } else {
-      inlined.push_back(wrapped ? result_from_user(turn) : std::move(turn));
+      inlined.push_back(wrapped ? Turn{user, wrapped_result(turn)} : std::move(turn));
     }
     after_result = wrapped;
   }

@@ -11,6 +11,8 @@ namespace {
 
 using jinja::Value;
 
+constexpr std::string_view kScalarTypes[] = {"number", "integer", "boolean"};
+
 bool is_dict(const Value& value) { return value.is(Value::Type::dict); }
 
 Value marked_properties(const Value& properties) {
@@ -48,7 +50,8 @@ Value plain_schema(const Value& schema) {
     for (const auto& [name, property] : given.as_dict()) {
       const Value type = member(property, "type");
       jinja::Dict entries;
-      entries.set("type", type.is_string() ? type : Value::string("any"));
+      const bool is_scalar = type.is_string() && std::ranges::count(kScalarTypes, type.as_string()) > 0;
+      entries.set("type", is_scalar ? type : Value::string("string"));
       entries.set("description", Value::string(jinja::to_json(property, {})));
       properties.set(name, Value::dict(std::move(entries)));
     }
