@@ -13,6 +13,7 @@ from typing import Annotated, Literal
 import jsonschema
 import pydantic
 import pytest
+from openai.types.responses import Response
 
 from harness import BIN, run
 
@@ -59,6 +60,7 @@ def test_numeric_bounds():
     schemas += [{"type": "number", "multipleOf": step, "minimum": -99, "maximum": 99} for step in (0.25, 0.5, 2.5)]
     schemas += [{"type": "number", "minimum": 1e-30, "maximum": 1.7976931348623157e308}]
     assert not check(schemas, values, walks=8)
+    assert not check([{"type": "number", "minimum": 0, "maximum": 1}], [1e-05, -1e-05, 1e20])
 
 
 PATTERNS = [
@@ -139,6 +141,13 @@ def test_pydantic_reads_what_its_schemas_allow(kind):
     assert all(verdicts) and len(walks) > 50
     for text in walks:
         Tree.model_validate_json(text)
+
+
+@pytest.mark.parametrize("kind", ["schema", "tool"])
+def test_a_large_schema(kind):
+    schema = Response.model_json_schema()
+    assert len(schema["$defs"]) > 50
+    assert not check([schema], [{}], walks=3, kind=kind)
 
 
 def test_formats():

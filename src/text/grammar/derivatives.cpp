@@ -50,9 +50,9 @@ Expr Expressions::derive(Expr expr, Symbol symbol) {
     case Kind::bytes:
       return is_byte && byte_sets_[node.a][symbol] ? kEmpty : kNever;
     case Kind::token:
-      return symbol == node.a ? kEmpty : kNever;
+      return (symbol & ~kOnlyByName) == node.a ? kEmpty : kNever;
     case Kind::other_token:
-      return !is_byte && symbol != node.a ? kEmpty : kNever;
+      return !is_byte && symbol != node.a && symbol < kOnlyByName ? kEmpty : kNever;
     case Kind::multiple:
       return derive_multiple(node, symbol);
     case Kind::then:

@@ -17,7 +17,8 @@ using ByteSet = std::bitset<256>;
 // What is read in one step: a byte, or a token as a whole.
 using Symbol = uint32_t;
 constexpr Symbol token_symbol(Token token) { return 256 + static_cast<Symbol>(token); }
-constexpr Symbol kUnnamedToken = UINT32_MAX - 1;
+constexpr Symbol kUnnamedToken = 1U << 30;
+constexpr Symbol kOnlyByName = 1U << 31;  // set on a token that "any token except" must not match
 
 // One or more members with separators between them, such as an object's properties.
 struct MemberList {

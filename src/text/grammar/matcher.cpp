@@ -75,8 +75,8 @@ class Matcher::Parts {
     const bool named = expressions().named_tokens().contains(token);
     if (trie_.is_end(token)) {
       if (automaton.accepts(state)) return state;
-      const State next = named ? automaton.after_symbol(state, token_symbol(token)) : kDead;
-      return automaton.accepts(next) && !fits_any_token() ? next : kDead;
+      const State next = named ? automaton.after_symbol(state, token_symbol(token) | kOnlyByName) : kDead;
+      return automaton.accepts(next) ? next : kDead;
     }
     const bool is_marker = named && vocabulary().kind(token) == TokenKind::user_defined;
     const State as_text = trie_.is_text(token) && !is_marker ? after_text(vocabulary().piece(token)) : kDead;

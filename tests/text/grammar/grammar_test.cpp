@@ -172,6 +172,12 @@ TEST(Matcher, TakesTokensAsTerminals) {
   for (const Token token : {264, kThink, kMarker}) matcher.accept(token);
   EXPECT_THAT(allowed(matcher), AllOf(testing::Contains(kCall), testing::Not(testing::Contains(kEos))));
   EXPECT_FALSE(matcher.allows(kThink));  // named, so no longer text
+
+  Matcher ending(compile(gbnf, R"(root ::= !<think> | !<think> !<think> <|call|> | !<think> !<think> !<think>)"),
+                 small_trie());
+  EXPECT_FALSE(ending.allows(kCall));
+  for (const Token token : {kBos, kBos}) ending.accept(token);
+  EXPECT_TRUE(ending.allows(kCall) && !ending.allows(kEos));
 }
 
 TEST(Schema, EnforcesAResponseFormat) {

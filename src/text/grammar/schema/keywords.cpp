@@ -197,8 +197,13 @@ void violate_required(const Shape& shape, Use use, Shapes& ways) {
   }
 }
 
+void check_key_patterns(const Json& patterns, Analysis& analysis) {
+  if (patterns.as_dict().size() > kMaxKeyPatterns) fail("there may be at most {} patterns", kMaxKeyPatterns);
+  for (const auto& entry : patterns.as_dict()) analysis.pattern(entry.first.as_string(), Escapes::none);
+}
+
 void narrow_key_patterns(Shape& shape, Use use) {
-  for (const auto& entry : use.value.as_dict()) use.analysis.pattern(entry.first.as_string(), Escapes::none);
+  check_key_patterns(use.value, use.analysis);
   shape.key_rules.push_back({.patterns = &use.value});
   shape.lists_keys = true;
 }
@@ -206,9 +211,7 @@ void narrow_key_patterns(Shape& shape, Use use) {
 void narrow_other_keys(Shape& shape, Use use) {
   shape.invites_other_keys = true;
   const Json* patterns = member_of(use.schema, "patternProperties");
-  if (patterns != nullptr) {
-    for (const auto& entry : patterns->as_dict()) use.analysis.pattern(entry.first.as_string(), Escapes::none);
-  }
+  if (patterns != nullptr) check_key_patterns(*patterns, use.analysis);
   shape.key_rules.push_back({member_of(use.schema, "properties"), patterns, &use.value});
 }
 

@@ -23,9 +23,13 @@ class Numerals {
 
   Expr of(const NumberLimits& limits, bool whole, bool fractional) {
     uint32_t whole_digits = kMaxDigits, fraction_digits = kMaxDigits;
-    bool only_sign = limits.multiples.empty() && whole && fractional;
+    // An exponent is safe where the bounds ask only for a sign, and a negative one where they reach to zero.
+    bool reach_zero = limits.multiples.empty() && whole && fractional, only_sign = reach_zero;
     for (const auto& [relation, bound] : limits.bounds) {
-      only_sign &= bound.text() == "0";
+      const bool is_zero = bound.text() == "0",
+                 is_lower = relation == Relation::at_least || relation == Relation::above;
+      only_sign &= is_zero;
+      reach_zero &= relation != Relation::other_than && (is_zero || bound.negative == is_lower);
       whole_digits = std::max<uint32_t>(whole_digits, bound.whole.size() + 1);
       fraction_digits = std::max<uint32_t>(fraction_digits, bound.fraction.size() + 1);
     }
@@ -38,7 +42,8 @@ class Numerals {
     if (!whole) all = e_.without(all, e_.multiples(1, 0));
     for (const auto& [relation, bound] : limits.bounds) all = limited(all, relation, bound);
     for (const Multiple& step : limits.multiples) all = e_.both(all, e_.multiples(step.divisor, step.places));
-    return only_sign ? b_.sequence({all, b_.optional(exponent())}) : all;
+    if (only_sign) return b_.sequence({all, b_.optional(exponent(b_.choice({kEmpty, minus_, b_.text("+")})))});
+    return reach_zero && fraction_digits == kMaxDigits ? b_.sequence({all, b_.optional(exponent(minus_))}) : all;
   }
 
  private:
@@ -49,10 +54,10 @@ class Numerals {
   }
 
   // Within a double's range whatever the digits before it.
-  Expr exponent() {
+  Expr exponent(Expr sign) {
     const Expr size = b_.choice({b_.repeat(digit_, 1, 2), b_.sequence({digits(0, 1), digit_, digit_}),
                                  b_.sequence({digits(2, 2), digits(0, 7), digit_})});
-    return b_.sequence({b_.choice({b_.text("e"), b_.text("E")}), b_.choice({kEmpty, minus_, b_.text("+")}), size});
+    return b_.sequence({b_.choice({b_.text("e"), b_.text("E")}), sign, size});
   }
 
   // Numerals with a point and too many significant digits.

@@ -14,6 +14,8 @@ using Types = uint8_t;
 constexpr Types kNull = 1, kBoolean = 2, kInteger = 4, kFraction = 8, kString = 16, kArray = 32, kObject = 64;
 constexpr Types kNumber = kInteger | kFraction, kAnyType = 127;
 
+constexpr size_t kMaxKeyPatterns = 6;  // of one object: each set of them that a key can match is written out
+
 // Something that must be true of a value.
 struct Claim {
   enum class Kind : uint8_t { holds, fails, equals };

@@ -8,8 +8,6 @@
 namespace hearth::grammar {
 namespace {
 
-constexpr size_t kMaxKeyPatterns = 6;  // each set of them that a key can match is written out
-
 // A schema that gives `properties` and no type is also satisfied by any string, which its author hardly wants.
 Types written_types(const Shape& shape) {
   const bool is_vague = !shape.names_type && !shape.values && (shape.types & shape.implied) != 0;
