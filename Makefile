@@ -43,6 +43,7 @@ lint: configure .env-lint/.made
 	$(LINT)/ruff format --check
 	$(LINT)/ruff check
 	$(LINT)/mypy tests bench
+	$(LINT)/node .env-lint/lib/node_modules/typescript/bin/tsc -p web
 	sed -n 's|^ *"file": "\($(CURDIR)/.*\.cpp\)".*|\1|p' $(BUILD)/compile_commands.json | sort -u | \
 	  xargs -d '\n' -P $(JOBS) -n 4 $(LINT)/clang-tidy -p $(BUILD) --quiet --extra-arg=-idirafter$(CURDIR)/.env/include
 

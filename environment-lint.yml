@@ -6,3 +6,5 @@ dependencies:
   - clang-22  # the compiler headers that clang-tidy reads
   - ruff
   - mypy
+  - typescript
+  - nodejs>=20

@@ -16,3 +16,5 @@ dependencies:
   - jinja2
   - jsonschema
   - llama.cpp=*=cpu*
+  - pip
+  - pip: [playwright]  # drives the machine's Chromium in the slow tests of the page

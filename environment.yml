@@ -17,5 +17,7 @@ dependencies:
   - libutf8proc
   - fmt
   - libedit
+  - cmark-gfm
+  - mdbook  # for the highlight.js in it
   - mpich
   - gtest

@@ -34,7 +34,9 @@ ServerSettings server_settings(const Options& options) {
                    .timeout_seconds = serve.timeout_seconds},
           .api_keys = serve.api_keys,
           .cors_origins = serve.cors_origins,
-          .ping_seconds = serve.ping_seconds};
+          .ping_seconds = serve.ping_seconds,
+          .has_page = serve.page,
+          .page_folder = serve.page_folder};
 }
 
 ServedModel load_served_model(const Options& options) {
@@ -48,7 +50,7 @@ ServedModel load_served_model(const Options& options) {
   model.recipe = recipe_of(source);
   Options for_file = options;
   for_file.load.embeddings |= is_embedding_model(*model.file);
-  model.chat = load_chat(*model.file, for_file);
+  model.chat = load_chat(*model.file, for_file, model.path);
   return model;
 }
 

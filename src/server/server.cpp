@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "server/access.h"
 #include "server/errors.h"
+#include "server/page.h"
 
 namespace hearth {
 namespace {
@@ -68,10 +69,15 @@ class Gate {
  private:
   HttpResponse admit(HttpRequest& request) const {
     if (request.method == "OPTIONS") return preflight(request);
+    if (std::optional<HttpResponse> file = page_file(request, settings_)) return std::move(*file);
     if (request.method == "GET" && request.path == "/") {
       return {.body = "Ollama is running", .content_type = "text/plain; charset=utf-8"};  // what its clients probe for
     }
     check_key(request, settings_);
+    if (settings_.has_page && request.method == "POST" && request.path == kMarkdownPath) {
+      read_body(request);
+      return render_markdown(request);
+    }
     if (stopping) throw ApiError(503, "the server is shutting down");
     if (!serving) throw ApiError(503, "Loading model");
     if (!request.path.starts_with("/api/blobs/")) read_body(request);

@@ -15,7 +15,9 @@ struct ServerSettings {
   std::vector<std::string> api_keys;      // if there are any, a request needs one
   std::vector<std::string> cors_origins;  // allowed beside local ones; "*" stands for any text
   int ping_seconds = 10;                  // of silence in a stream; 0: no pings
-  std::function<void()> on_ready;         // if set, called once requests are answered
+  bool has_page = true;
+  std::string page_folder;         // if set, its files take the place of the built-in page
+  std::function<void()> on_ready;  // if set, called once requests are answered
 };
 
 // Answers the requests that have passed the access checks, on many threads. What it throws becomes an error in the

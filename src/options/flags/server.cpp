@@ -32,10 +32,10 @@ void set_path_prefix(O& o, V prefix) {
   o.serve.path_prefix = prefix.empty() || prefix.starts_with('/') ? std::string(prefix) : "/" + std::string(prefix);
 }
 
-void set_slot_folder(O& o, V folder) {
+V existing_folder(V folder) {
   if (std::error_code unreadable; !std::filesystem::is_directory(folder, unreadable))
     fail("'{}' is not a folder", folder);
-  o.serve.slot_folder = folder;
+  return folder;
 }
 
 // clang-format off
@@ -66,12 +66,16 @@ constexpr Flag kFlags[] = {
    [](O& o, V v) { o.serve.metrics = to_bool(v); }},
   {"--slots !--no-slots", "", "LLAMA_ARG_ENDPOINT_SLOTS", kServe, "Serve /slots (default: on)",
    [](O& o, V v) { o.serve.slots = to_bool(v); }},
-  {"--slot-save-path", "FOLDER", "LLAMA_ARG_SLOT_SAVE_PATH", kServe, "Let clients save slots there, and restore them", set_slot_folder},
+  {"--slot-save-path", "FOLDER", "LLAMA_ARG_SLOT_SAVE_PATH", kServe, "Let clients save slots there, and restore them",
+   [](O& o, V v) { o.serve.slot_folder = existing_folder(v); }},
   {"--embedding --embeddings", "", "LLAMA_ARG_EMBEDDINGS", kServing, "Give embeddings in place of text (default: if the file names a pooling)",
    [](O& o, V v) { o.load.embeddings = to_bool(v); }},
   {"--pooling", "none|mean|cls|last", "LLAMA_ARG_POOLING", kServing, "How tokens make one embedding (default: the file's, or last)",
    [](O& o, V v) { o.serve.pooling = static_cast<Pooling>(to_choice(v, "none mean cls last")); }},
-  {"--ui --webui !--no-ui !--no-webui", "", "LLAMA_ARG_UI", kServe, "there is no web page", nullptr, "off"},
+  {"--ui --webui !--no-ui !--no-webui", "", "LLAMA_ARG_UI", kServe, "Give browsers a chat page at / (default: on)",
+   [](O& o, V v) { o.serve.page = to_bool(v); }},
+  {"--path", "FOLDER", "LLAMA_ARG_STATIC_PATH", kServe, "Serve this folder's files, to anyone, in place of that page",
+   [](O& o, V v) { o.serve.page_folder = existing_folder(v); }},
   {"--threads-http", "N", "LLAMA_ARG_THREADS_HTTP", kServe, "each connection has a thread", nullptr, "-1"},
   {"--props", "", "LLAMA_ARG_ENDPOINT_PROPS", kServe, "/props can only be read", nullptr, "off"},
   {"--cors-methods", "LIST", "LLAMA_ARG_CORS_METHODS", kServe, "an allowed origin may use every method", nullptr},
@@ -82,7 +86,6 @@ constexpr Flag kFlags[] = {
   {"--reuse-port", "", "LLAMA_ARG_REUSE_PORT", kServe, "", nullptr, "off"},
   {"--spm-infill", "", "", kServe, "", nullptr},
   {"--rerank --reranking", "", "LLAMA_ARG_RERANKING", kServe, "", nullptr, "off"},
-  {"--path", "FOLDER", "LLAMA_ARG_STATIC_PATH", kServe, "", nullptr},
   {"--tools", "NAME,...", "LLAMA_ARG_TOOLS", kServe, "", nullptr},
   {"--mcp-servers-config", "FILE", "LLAMA_ARG_MCP_SERVERS_CONFIG", kServe, "", nullptr},
   {"--mcp-servers-json", "JSON", "LLAMA_ARG_MCP_SERVERS_JSON", kServe, "", nullptr},

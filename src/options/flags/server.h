@@ -18,6 +18,8 @@ struct ServeOptions {
   int ping_seconds = 10;
   std::vector<std::string> api_keys;
   std::vector<std::string> cors_origins;
+  bool page = true;
+  std::string page_folder;
 
   std::string alias;                 // the first of them
   std::vector<std::string> aliases;  // all

@@ -5,6 +5,7 @@
 
 #include "format/model_file.h"
 #include "server/api/reports.h"
+#include "server/api/requests.h"
 #include "server/api/routes.h"
 
 namespace hearth::api {
@@ -27,6 +28,24 @@ JsonObject model_json(const ServedModel& model) {
   // Clients recognise this dialect of the API by `owned_by`.
   return {{"id", model.name},    {"aliases", model.aliases}, {"tags", model.tags}, {"object", "model"},
           {"created", kStarted}, {"owned_by", "llamacpp"},   {"meta", meta}};
+}
+
+// Where each default comes from.
+JsonObject sampling_sources(const Call& call) {
+  Request stored;
+  read_ollama_options(JsonValue::parse_object(call.model.recipe.parameters), stored);
+  const Request& given = call.settings.defaults;  // by a flag, or else by `stored`
+  const SamplingSettings recommended = recommended_sampling(call.model.file->metadata);
+  JsonObject sources;
+  for (const SamplingField& field : sampling_fields()) {
+    const auto source = [&](auto member) {
+      if (given.sampling.*member) return given.sampling.*member == stored.sampling.*member ? "ollama" : "flag";
+      return recommended.*member ? "model" : "built_in";
+    };
+    sources.add(field.name, std::visit(source, field.member));
+  }
+  const int most = given.max_tokens;
+  return sources.add("max_tokens", most < 0 ? "built_in" : most == stored.max_tokens ? "ollama" : "flag");
 }
 
 struct Metric {
@@ -82,6 +101,7 @@ HttpResponse properties(const Call& call) {
                           {"free_bytes", free_bytes}});
   }
   return json_response(JsonObject{{"default_generation_settings", generation},
+                                  {"sampling_sources", sampling_sources(call)},
                                   {"memory", memory},
                                   {"total_slots", engine.slots().size()},
                                   {"model_alias", call.model.name},
