@@ -214,7 +214,7 @@ def test_a_modelfile_gives_the_same_model_however_it_was_saved(registry, tiny_gg
 
     (tmp_path / "Modelfile").write_text("FROM clean\nPARAMETER top_k 3\nPARAMETER temperature 1")
     hearth("create", "child", "-f", tmp_path / "Modelfile")
-    assert ollama("show", "--parameters", "child").split() == ['stop', '"the', 'end"', 'temperature', '1', 'top_k', '3']
+    assert ollama("show", "--parameters", "child").split() == ["stop", '"the', 'end"', "temperature", "1", "top_k", "3"]
     assert ollama("show", "--system", "child") == "Rhyme.\nAlways.\n"
     (tmp_path / "Modelfile").write_text(MODELFILE)
     assert "there is no GGUF file" in refusal("create", "x", "-f", tmp_path / "Modelfile")
