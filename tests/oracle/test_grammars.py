@@ -184,10 +184,11 @@ def test_formats():
 
 
 SCALARS = [None, True, False, 0, 1, 2, -3, 1.5, "", "a", "b", "ab", "abc"]
-VALUES = [
+MEMBERS: list[object] = [1, "a", None, [], {"a": 1}]
+VALUES: list[object] = [
     *SCALARS,
     *([], [1], ["a"], [1, 1], [1, "a"], ["a", "b"], [None, 1, 2], [[]], {}),
-    *({key: value} for key in "abc" for value in (1, "a", None, [], {"a": 1})),
+    *({key: value} for key in "abc" for value in MEMBERS),
     *({"a": a, "b": b} for a in (1, "a") for b in (2, "b", True)),
     {"a": 1, "b": 1, "c": 1},
 ]
