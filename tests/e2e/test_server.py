@@ -140,9 +140,10 @@ def test_the_native_completion(tiny):
         40,
         3,
     )
+    assert whole["prompt"] == "abc"
     assert whole["generation_settings"]["seed"] == 5 and whole["timings"]["predicted_per_second"] > 0
     assert post(tiny, "/detokenize", tokens=whole["tokens"])["content"] == whole["content"]
-    for prompt in [[97, 98, 99], [97, "bc"], ["abc"]]:
+    for prompt in [[97, 98, 99], [97, "bc"], ["abc"], {"prompt_string": "abc"}]:
         assert post(tiny, "/completion", prompt=prompt, **options)["tokens"] == whole["tokens"]
     several = post(tiny, "/completion", prompt=["x", [97, 98, 99]], **options)
     assert [answer["tokens"] == whole["tokens"] for answer in several] == [False, True]
@@ -194,6 +195,7 @@ def test_several_choices_differ_and_repeat(tiny):
         ({"grammar": "root ::= missing"}, "missing"),
         ({"messages": user([{"type": "image_url", "image_url": {"url": "data:,"}}])}, "image"),
         ({"messages": user([{"type": "hologram"}])}, "hologram"),
+        ({"continue_final_message": True, "add_generation_prompt": True}, "both"),
         ({"id_slot": 99}, "slot"),
         ({"messages": []}, "messages"),
         ({"messages": "Hello"}, "messages"),
@@ -275,6 +277,7 @@ def test_progress_and_timings_ride_on_a_stream(tiny):
     chunks = json_events(tiny, CHAT, messages=user("b" * 1500), **asked)
     progress = [chunk["prompt_progress"] for chunk in chunks if "prompt_progress" in chunk]
     done = [each["processed"] for each in progress]
+    assert done[0] == progress[0]["cache"]
     assert done == sorted(set(done)) and done[-1] == progress[-1]["total"] > 1500
     assert [chunk["timings"]["predicted_n"] for chunk in chunks if "timings" in chunk] == [1, 2, 3, 3]
 

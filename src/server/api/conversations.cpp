@@ -146,9 +146,10 @@ Conversation read_chat(const Call& call) {
   for (const JsonValue& tool : body["tools"].items()) {
     conversation.tools.push_back(read_tool(function_of(tool), "parameters"));
   }
-  const JsonValue& continues = body["continue_final_message"];
-  conversation.open_answer =
-      body["add_generation_prompt"].flag() != false || (continues.is_flag() && *continues.flag());
+  const bool continues = body["continue_final_message"].is_flag() && *body["continue_final_message"].flag();
+  const std::optional<bool> opens = body["add_generation_prompt"].flag();
+  if (continues && opens == true) fail(R"("continue_final_message" and "add_generation_prompt" cannot both be true)");
+  conversation.open_answer = continues || opens != false;
   finish_conversation(conversation, call, "messages");
   return conversation;
 }

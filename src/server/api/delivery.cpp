@@ -91,18 +91,23 @@ class Delivery {
     for (bool ready = reply.wait_for(0ms);; ready = reply.wait_for(kCheckEvery)) {
       answer.outcome = reply.outcome();
       const GenerationStats& stats = answer.outcome.stats;
-      if (send_ && order_.wants_progress && (ready || stats.slot >= 0) && stats.processed_tokens > reported) {
-        reported = stats.processed_tokens;
-        const std::chrono::duration<double, std::milli> waited = Clock::now() - began_;
-        format_->report_progress(answer, {{"total", stats.prompt_tokens},
-                                          {"cache", stats.cached_tokens},
-                                          {"processed", stats.processed_tokens},
-                                          {"time_ms", static_cast<int64_t>(waited.count())}});
+      if (send_ && order_.wants_progress && (ready || stats.slot >= 0)) {
+        for (const int processed : {stats.cached_tokens, stats.processed_tokens}) {
+          if (processed > reported) report_progress(answer, reported = processed);
+        }
       }
       if (ready) return;
       watch_client();
       flush();
     }
+  }
+
+  void report_progress(const Answer& answer, int processed) {
+    const auto waited = std::chrono::duration_cast<std::chrono::milliseconds>(Clock::now() - began_);
+    format_->report_progress(answer, {{"total", answer.outcome.stats.prompt_tokens},
+                                      {"cache", answer.outcome.stats.cached_tokens},
+                                      {"processed", processed},
+                                      {"time_ms", waited.count()}});
   }
 
   void absorb(Answer& answer, const Event& event) {

@@ -31,8 +31,12 @@ class NativeFormat : public AnswerFormat {
   NativeFormat(const Call& call, const Order& order)
       : model_(call.model),
         request_(order.options),
+        choices_per_prompt_(order.choices_per_prompt),
         wants_timings_(order.wants_timings),
         wants_tokens_(call.body["return_tokens"].flag().value_or(false)) {
+    for (const Prompt& prompt : order.prompts) {
+      prompts_.push_back(call.chat().tokenizer().decode(std::get<std::vector<Token>>(prompt)));
+    }
     for (const JsonValue& path : call.body["response_fields"].items()) fields_.push_back(path.text());
     if (fields_.size() > kMaxFields) fail("\"response_fields\" names more than {} fields", kMaxFields);
   }
@@ -85,6 +89,7 @@ class NativeFormat : public AnswerFormat {
     JsonObject result = common(answer, text, tokens, wants_tokens_);
     result.add_all(
         {{"model", model_.name},
+         {"prompt", prompts_[answer.index / choices_per_prompt_]},
          {"stop_type", answer.is_cut_off()                     ? "limit"
                        : outcome.finish == Finish::stop_string ? "word"
                                                                : "eos"},
@@ -99,6 +104,8 @@ class NativeFormat : public AnswerFormat {
 
   const ServedModel& model_;
   Request request_;
+  std::vector<std::string> prompts_;
+  size_t choices_per_prompt_;
   bool wants_timings_, wants_tokens_;
   std::vector<std::string> fields_;
 };

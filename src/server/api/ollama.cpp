@@ -1,6 +1,7 @@
 // Ollama's chat and generate.
 #include "server/api/ollama.h"
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "format/model_file.h"

@@ -147,7 +147,9 @@ void read_response_format(const JsonValue& format, Request& request) {
 
 std::vector<Token> read_tokens(const JsonValue& value, const Tokenizer& tokenizer, Controls controls, bool add_bos) {
   std::vector<Token> tokens;
-  for (const JsonValue& part : value.one_or_more()) {
+  for (const JsonValue& given : value.one_or_more()) {
+    if (given.is_object() && given.has("multimodal_data")) fail("\"multimodal_data\" is not supported: only text is");
+    const JsonValue& part = given.is_object() ? given["prompt_string"] : given;
     if (part.is_text()) {
       const std::vector<Token> encoded = tokenizer.encode(part.text(), controls);
       tokens.insert(tokens.end(), encoded.begin(), encoded.end());
