@@ -15,7 +15,7 @@ namespace hearth::HWY_NAMESPACE {
 
 using Half = hwy::float16_t;
 
-constexpr int kTileQueries = HWY_TARGET == HWY_SSE2 ? 2 : HWY_TARGET == HWY_AVX2 ? 6 : 8;
+constexpr int kTileQueries = HWY_TARGET == HWY_SSE2 ? 2 : HWY_TARGET == HWY_AVX2 ? 5 : 8;  // 6 spill on AVX2
 constexpr int kRowTileQueries = HWY_TARGET == HWY_SSE2 ? 2 : HWY_TARGET == HWY_AVX2 ? 4 : 8;
 constexpr int kLine = 64;
 

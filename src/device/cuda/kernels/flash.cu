@@ -8,6 +8,7 @@ template <int KeyBlocks, int ValueBlocks>
 class PlainBlocks {
  public:
   using Args = AttentionArgs;
+  static constexpr bool kDecodes = false;
 
   HEARTH_DEVICE PlainBlocks(const Args& args, const RowInfo& row, PageRange pages)
       : args_(args), row_(row), last_page_(pages.last) {

@@ -48,8 +48,7 @@ struct Flash {
 #pragma unroll 1
     for (int page = first_page; page <= last_page; ++page) {
       Floats scores[8] = {};
-#pragma unroll
-      for (int block = 0; block < kKeyBlocks; ++block) {
+      const auto score_block = [&](int block) {
         if constexpr (!kHoldsQueries) {
 #pragma unroll
           for (int i = 0; i < 4; ++i) held[i / 2][i % 2] = queries[query[i % 2] + (2 * block + i / 2) * 4];
@@ -60,6 +59,13 @@ struct Flash {
           const auto& q = held[(kHoldsQueries ? 2 * block : 0) + i / 8];
           add_scores(scores[i % 8], q[0], q[1], Blocks::keys(keys, i % 8, i / 8));
         }
+      };
+      if constexpr (Blocks::kDecodes) {  // unrolled, it would spill
+#pragma unroll 1
+        for (int block = 0; block < kKeyBlocks; ++block) score_block(block);
+      } else {
+#pragma unroll
+        for (int block = 0; block < kKeyBlocks; ++block) score_block(block);
       }
 #pragma unroll
       for (int i = 0; i < 32; ++i) {

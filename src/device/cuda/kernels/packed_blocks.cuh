@@ -21,6 +21,7 @@ template <int KeyBlocks, int ValueBlocks>
 class PackedBlocks {
  public:
   using Args = PackedArgs;
+  static constexpr bool kDecodes = true;
 
   HEARTH_DEVICE PackedBlocks(const Args& args, const RowInfo& row, int kv_head, PageRange pages, int page_step,
                              int first_value_block)
