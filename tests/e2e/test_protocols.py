@@ -27,8 +27,12 @@ from tool_loops import LOOPS
 from harness import ROOT
 
 MESSAGES, RESPONSES = "/v1/messages", "/v1/responses"
-HUE = {"type": "object", "properties": {"hue": {"enum": ["teal", "rust"]}}, "required": ["hue"]}
-HUE["additionalProperties"] = False
+HUE = {
+    "type": "object",
+    "properties": {"hue": {"enum": ["teal", "rust"]}},
+    "required": ["hue"],
+    "additionalProperties": False,
+}
 
 
 @pytest.mark.parametrize("stream", [False, True])
