@@ -17,7 +17,7 @@ SOURCES = $(shell find src tests bench -name '*.h' -o -name '*.cpp' -o -name '*.
 CUDA ?= $(if $(wildcard .env-cuda/bin/nvcc)$(shell command -v nvcc),ON,OFF)
 ONE_ARCHITECTURE := $(if $(DRIVER),native,90a)
 
-.PHONY: build run test lint format docs check-all check-sanitizers check-model check-neon fuzz gpu-check configure clean
+.PHONY: build run test lint format docs check-all check-sanitizers check-threads check-model check-neon fuzz gpu-check configure clean
 .NOTPARALLEL:
 
 build: configure
@@ -57,7 +57,7 @@ docs: build
 # What CI has no time for as well: the slow tests, the sanitizers and every CUDA architecture.
 check-all:
 	$(MAKE) lint test PYTEST_FLAGS="-m ''"
-	$(MAKE) check-sanitizers
+	$(MAKE) check-sanitizers check-threads
 	$(MAKE) build
 
 check-sanitizers:
@@ -65,6 +65,12 @@ check-sanitizers:
 	  CMAKE_FLAGS="'-DCMAKE_CXX_FLAGS=-g1 -fsanitize=address,undefined -fno-sanitize-recover=all'"
 	cmake --build build-sanitizers -j $(JOBS)
 	ctest --test-dir build-sanitizers -j $(JOBS) --output-on-failure
+
+check-threads: .env-oracle/.made
+	$(MAKE) configure BUILD=build-threads CUDA=OFF CMAKE_FLAGS="'-DCMAKE_CXX_FLAGS=-g1 -fsanitize=thread'"
+	cmake --build build-threads -j $(JOBS) --target hearth engine_test
+	build-threads/bin/engine_test
+	TSAN_OPTIONS=halt_on_error=1 HEARTH_BUILD=$(abspath build-threads) $(PYTHON) -m pytest -q -m '' -k sixteen_clients
 
 # Runs each parser's libFuzzer target under ASan and UBSan. Inputs, and any that crash, stay in build-fuzz/.
 FUZZ_SECONDS ?= 60
@@ -100,7 +106,7 @@ gpu-check: configure
 	$(if $(DRIVER),$(BUILD)/gpu-check/check.sh,@echo "Copy $(BUILD)/gpu-check to a machine with a GPU and run check.sh there.")
 
 clean:
-	rm -rf $(BUILD) build-sanitizers build-fuzz build-neon
+	rm -rf $(BUILD) build-sanitizers build-threads build-fuzz build-neon
 
 # CMake cannot change its compilers in place, so other arguments start it afresh. Compiled files are kept.
 CMAKE_ARGUMENTS = -G Ninja -DCMAKE_PREFIX_PATH=$(CURDIR)/.env -DCMAKE_CXX_COMPILER=$(CURDIR)/.env/bin/g++ \
