@@ -1,9 +1,9 @@
 // What a round of drafting costs beside plain steps, as Markdown. Nothing here measures acceptance: it is simulated.
 //
-//     hearth_drafting [threads=N] [context=N] [rounds=N] [acceptance=X] [scale=N] MODEL[,DRAFTER]...
+//     hearth_drafting [threads=N] [context=N] [rounds=N] [acceptance=X] [scale=N slice=N] MODEL[,DRAFTER]...
 //
-// With scale=N, MODEL is a random one, of which slices of 4 and 8 layers are timed. Every time is then extended along
-// the line through those two to N layers.
+// With scale=N, MODEL is a random one, of which slices of 4 and `slice` layers are timed. Every time is then extended
+// along the line through those two to N layers.
 
 #include <fmt/format.h>
 
@@ -75,7 +75,7 @@ class Sequence {
     runner_->collect();
   }
 
-  // Of random tokens, which choose experts as independently as any can.
+  // Of random tokens, which have few experts in common.
   void verify(int depth) {
     Span span = next_span(Role::generated, depth + 1);
     span.guesses = depth;
@@ -143,11 +143,13 @@ void report(const std::string& name, const Settings& settings) {
   const std::string model = name.substr(0, name.find(',')),
                     drafter = name.substr(std::min(model.size() + 1, name.size()));
   const double layers = settings.at("scale");
+  const auto thicker = static_cast<int>(settings.at("slice"));
   const auto slice = [&](int count) { return layers == 0 ? model : fmt::format("{}:block_count={}", model, count); };
   const Times thin = time_model(slice(kSliceLayers), drafter, settings);
-  const Times thick = layers == 0 ? thin : time_model(slice(2 * kSliceLayers), drafter, settings);
+  const Times thick = layers == 0 ? thin : time_model(slice(thicker), drafter, settings);
   const auto step = [&](int depth) {
-    return std::lerp(median(thin.steps[depth]), median(thick.steps[depth]), layers / kSliceLayers - 1);
+    return std::lerp(median(thin.steps[depth]), median(thick.steps[depth]),
+                     (layers - kSliceLayers) / (thicker - kSliceLayers));
   };
 
   fmt::print("\n{}{}: a plain step takes {:.2f} ms; acceptance is simulated at {}\n\n", name,
@@ -167,7 +169,8 @@ void report(const std::string& name, const Settings& settings) {
 
 int main(int count, char** words) try {
   hearth::set_log_level(hearth::LogLevel::warning);
-  hearth::Settings settings{{"threads", 0}, {"context", 256}, {"rounds", 9}, {"acceptance", 0.8}, {"scale", 0}};
+  hearth::Settings settings{{"threads", 0},      {"context", 256}, {"rounds", 9},
+                            {"acceptance", 0.8}, {"scale", 0},     {"slice", 12}};
   if (count == 1) hearth::fail("see the top of bench/drafting.cpp for the arguments");
   for (const std::string& word : std::vector<std::string>(words + 1, words + count)) {
     const auto setting = settings.find(word.substr(0, word.find('=')));
