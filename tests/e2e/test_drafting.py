@@ -23,7 +23,10 @@ DRAFTERS = {
 
 def answers(model, *flags):
     with serving("-m", f"random:{model}", "-c", 512, "-t", 1, *flags) as url:
-        return [httpx.post(url + "/completion", json=COMMON | body, trust_env=False, timeout=120).json() for body in REQUESTS]
+        return [
+            httpx.post(url + "/completion", json=COMMON | body, trust_env=False, timeout=120).json()
+            for body in REQUESTS
+        ]
 
 
 @pytest.mark.parametrize("model", DRAFTERS)

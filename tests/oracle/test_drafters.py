@@ -68,7 +68,7 @@ def mtp_checkpoint(name, folder):
 
 
 def rewrite(source, path, change, **integers):
-    """Copies a GGUF file, with the tensors that `change` yields for each, and some of the architecture's keys changed."""
+    """Copies a GGUF file, with the tensors that `change` yields for each, and with some keys changed."""
     reader = gguf.GGUFReader(source)
     architecture = reader.fields["general.architecture"].contents()
     writer = gguf.GGUFWriter(path, architecture)
@@ -112,8 +112,14 @@ def test_mtp_block_in_each_layout_gives_the_logits_of_transformers_layers(name, 
     assert llama_logits(whole)[0] == TOKENS  # llama.cpp checks the block's names and shapes
     without = dict(block_count=3, nextn_predict_layers=0)
     bare = rewrite(whole, tmp_path / "bare.gguf", lambda key, data: [(key, data)] * ("blk.3." not in key), **without)
-    side = rewrite(whole, tmp_path / "mtp.gguf", lambda key, data: [(key, data)] * ("blk.3." in key or "blk" not in key))
-    for model, drafter in [(whole, None), (bare, side), (rewrite(whole, tmp_path / "old", as_old_ollama, **without), None)]:
+    side = rewrite(
+        whole, tmp_path / "mtp.gguf", lambda key, data: [(key, data)] * ("blk.3." in key or "blk" not in key)
+    )
+    for model, drafter in [
+        (whole, None),
+        (bare, side),
+        (rewrite(whole, tmp_path / "old", as_old_ollama, **without), None),
+    ]:
         assert_drafts(expected, model, drafter, ["cpu"])
 
 

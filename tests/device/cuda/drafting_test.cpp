@@ -3,6 +3,7 @@
 #include "device/cpu/cpu_device.h"
 #include "device/cuda/executable.h"
 #include "device/cuda/harness.h"
+#include "device/cuda/self_check.h"
 #include "device/reference/reference_device.h"
 
 namespace hearth::cuda {
@@ -75,6 +76,11 @@ TEST_F(Drafting, AnMtpBlockDraftsWithExpertsOnTheCpu) {
 TEST_F(Drafting, AnAssistantDrafts) { expect_right_drafts({"tiny-gemma4:Q6_K", "tiny-gemma4-assistant:Q6_K"}); }
 
 TEST_F(Drafting, ASmallModelDrafts) { expect_right_drafts({"tiny-llama:Q6_K:block_count=1", "tiny-lfm2:Q6_K"}); }
+
+TEST_F(Drafting, ADrafterPassesTheSelfCheck) {
+  EXPECT_NO_THROW(
+      self_check(Pairing{"tiny-qwen35-MTP:Q6_K:block_count=1:ssm.time_step_rank=2"}.drafted().program, gpu));
+}
 
 TEST_F(Drafting, AModelMayEndBeforeItsHead) {
   const Program program = without_head(build_model(random_model("tiny-llama:Q6_K"))).program;
