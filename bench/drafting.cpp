@@ -130,7 +130,9 @@ Times time_model(const std::string& model, const std::string& drafter, const Set
   Sequence plain(model, std::nullopt, settings), drafted(model, drafter, settings);
   Times times;
   for (int round = 0; round < settings.at("rounds"); ++round) {
+    plain.plain_steps(1);  // its threads have slept
     times.steps[0].push_back(milliseconds_of([&] { plain.plain_steps(4); }) / 4);
+    drafted.verify(1);
     for (int depth = 1; depth <= kDeepest; ++depth) {
       times.drafts[depth].push_back(milliseconds_of([&] { drafted.draft(depth); }));
       times.steps[depth].push_back(milliseconds_of([&] { drafted.verify(depth); }));
