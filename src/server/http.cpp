@@ -1,4 +1,5 @@
 #include "server/http.h"
+#include <chrono>
 
 #define CPPHTTPLIB_OPENSSL_SUPPORT
 #define CPPHTTPLIB_LISTEN_BACKLOG 1024  // the default of 5 delays a burst of clients by a second

@@ -1,4 +1,5 @@
 #include "server/server.h"
+#include <chrono>
 
 #include <atomic>
 #include <csignal>

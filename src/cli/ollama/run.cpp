@@ -1,6 +1,6 @@
 #include <fmt/format.h>
-#include <algorithm>
 #include <fmt/ranges.h>
+#include <algorithm>
 
 #include "base/ascii.h"
 #include "cli/dialogue.h"

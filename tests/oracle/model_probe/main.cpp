@@ -5,6 +5,7 @@
 //   model_probe states MODEL OUT DEVICE PIECE <ids   the same for final hidden states
 //   model_probe drafts MODEL OUT DEVICE DEPTH DRAFTER <ids   the drafter's logits for the last DEPTH tokens
 //   model_probe gguf MODEL OUT                       writes the model as it is opened
+#include <algorithm>
 #include <fstream>
 #include <iostream>
 #include <iterator>
