@@ -2,7 +2,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "base/file.h"
 #include "cli/version.h"
@@ -53,7 +52,7 @@ const CpuRates& Machine::cpu_rates() {
     const std::string heading = fmt::format("{} {}\n", version().commit, hardware_.devices[kHost]->description());
     const std::string saved = !measure_again_ && has_size(path, heading.size() + sizeof rates_) ? read_file(path) : "";
     if (saved.starts_with(heading)) {
-      std::memcpy(static_cast<void*>(&rates_), &saved[heading.size()], sizeof rates_);
+      saved.copy(reinterpret_cast<char*>(&rates_), sizeof rates_, heading.size());
       return;
     }
     log_info("timing this CPU on {} threads, once", threads_);
