@@ -62,8 +62,7 @@ std::unique_ptr<Runner> load_runner(const ModelFile& file, const LoadSettings& s
   Hardware hardware = find_hardware(file, wanted.model, settings);
   auto [model, plan, lines] = plan_model(wanted, settings, hardware);
   if (settings.neighbours != nullptr) {
-    const size_t host_bytes = plan.footprints[kHost].total() + plan.capacity.spill_bytes;
-    settings.neighbours->announce({gpu_bytes(plan.footprints), host_bytes}, plan.capacity.context);
+    settings.neighbours->announce({gpu_bytes(plan.footprints), plan.footprints[kHost].total()}, plan.capacity.context);
   }
   for (const std::string& line : lines) settings.report ? settings.report(line) : log_info("{}", line);
   calibrate_keys(model, file, settings.threads);

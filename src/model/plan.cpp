@@ -300,7 +300,8 @@ class Planner {
   size_t spill_bytes(const Plan& plan) const {
     const size_t used = plan.footprints[kHost].total() + bytes_of(plan.streamed);
     const size_t left = budgets_[kHost].bytes - std::min(budgets_[kHost].bytes, used + settings_.fit_margin);
-    return std::min(settings_.cache_ram.value_or(std::min(left / 2, kMostSpilled)), left);
+    const size_t usual = left / (settings_.neighbours != nullptr ? 8 : 2);  // a router holds four models
+    return std::min(settings_.cache_ram.value_or(std::min(usual, kMostSpilled)), left);
   }
 
   // Streaming gets what layers and context have left, and what a narrower step frees.
