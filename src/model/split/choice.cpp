@@ -60,6 +60,7 @@ class SplitChooser {
     const auto most = static_cast<double>(budgets_[sides_[0]].bytes);
     for (const Side side : sides)
       split.shares[side - kGpu] = std::max(std::round(8 * static_cast<double>(budgets_[side].bytes) / most), 1.0);
+    if (sides.size() == 1) split.shares[sides[0] - kGpu] = 1;
     if (sides.size() == 1 || settings_.shares.empty()) return split;
     if (std::ranges::any_of(settings_.shares | std::views::drop(sides_.size()),
                             [](double share) { return share > 0; })) {
