@@ -29,6 +29,8 @@ from typing import Any
 HEARTH = Path(__file__).resolve().parent.parent / "build" / "bin" / "hearth"
 WORDS = re.findall(r"\w+", "tide harbour ferry chart rope anchor north signal cargo pilot wind deck lamp berth keel")
 PLAIN = {"ignore_eos": True, "temperature": 1, "seed": 1}
+# Random weights say bytes that are no UTF-8, which llama-server answers with an error.
+ASCII = PLAIN | {"logit_bias": [[token, False] for token in range(128, 256)]}
 NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False}}
 
 Json = dict[str, Any]
@@ -92,7 +94,7 @@ def total_rate(server: Server, streams: int, seed: int, **more: object) -> float
     """Generated tokens a second over all streams, by the client's clock. The prompts are a few tokens long."""
 
     def generate(index: int) -> int:
-        body = {"prompt": [300 + seed, 400 + index], "n_predict": 48, **PLAIN, "seed": index, **more}
+        body = {"prompt": [300 + seed, 400 + index], "n_predict": 48, **ASCII, "seed": index, **more}
         return int(server.post("/completion", body)["tokens_predicted"])
 
     start = time.perf_counter()
@@ -103,7 +105,7 @@ def total_rate(server: Server, streams: int, seed: int, **more: object) -> float
 def longest_pause(server: Server) -> float:
     """In a stream, while another request's prompt of 2,000 tokens is processed."""
     prompt = server.text_of(2000, 7)
-    body = {"prompt": [300], "n_predict": 4000, "stream": True, **PLAIN}
+    body = {"prompt": [300], "n_predict": 4000, "stream": True, **ASCII}
     with server.open("/completion", body) as stream, ThreadPoolExecutor(1) as pool:
         stream.readline()
         other = pool.submit(server.chat, [user(prompt)], 1)
@@ -156,10 +158,10 @@ def replay_seconds(command: list[object]) -> tuple[float, int]:
         start = time.perf_counter()
         for turn, text in enumerate(texts[1:]):
             messages.append(user(text))
-            replies.append(server.chat(messages, 24, **PLAIN))
+            replies.append(server.chat(messages, 24, **ASCII))
             # Random weights say what no template could hold.
             messages.append({"role": "assistant", "content": f"Step {turn} is done."})
-            replies.append(server.chat([user("Give this a title: " + text)], 8, **PLAIN))
+            replies.append(server.chat([user("Give this a title: " + text)], 8, **ASCII))
         return time.perf_counter() - start, sum(reply["timings"]["prompt_n"] for reply in replies)
 
 
