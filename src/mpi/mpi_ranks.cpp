@@ -32,6 +32,9 @@ class MpiRanks final : public Ranks {
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank_);
     MPI_Comm_size(MPI_COMM_WORLD, &size_);
+    pulses_.assign(size_, MPI_REQUEST_NULL);
+    sent_.resize(size_);
+    taken_.resize(size_);
     watchman_ = std::jthread([this](const std::stop_token& stop) { watch(stop); });
   }
 
@@ -45,6 +48,7 @@ class MpiRanks final : public Ranks {
     MPI_Ibarrier(MPI_COMM_WORLD, &everyone);
     if (!poll([&] { return is_done({&everyone, 1}); })) return;
     watchman_ = {};
+    settle_pulses();
     MPI_Finalize();
   }
 
@@ -120,16 +124,17 @@ class MpiRanks final : public Ranks {
 
   void watch(const std::stop_token& stop) {
     std::vector<Clock::time_point> heard(size_, Clock::now());
-    std::vector<MPI_Request> pulses(size_, MPI_REQUEST_NULL);
     std::mutex unused;
     std::unique_lock lock(unused);
     for (std::condition_variable_any rest; !stop.stop_requested();
          rest.wait_for(lock, stop, kPulseInterval, [] { return false; })) {
       for (int other = 0; other < size_; ++other) {
         if (other == rank_) continue;
-        if (!failed_ && is_done({&pulses[other], 1}))
-          check(MPI_Isend(nullptr, 0, MPI_BYTE, other, kPulse, MPI_COMM_WORLD, &pulses[other]));
-        while (take_pulse(other)) heard[other] = Clock::now();
+        if (!failed_ && is_done({&pulses_[other], 1})) {
+          check(MPI_Isend(nullptr, 0, MPI_BYTE, other, kPulse, MPI_COMM_WORLD, &pulses_[other]));
+          ++sent_[other];
+        }
+        for (; take_pulse(other); ++taken_[other]) heard[other] = Clock::now();
         if (Clock::now() - heard[other] < kLongestSilence) continue;
         silent_ = other;
         return on_silence_(other);
@@ -144,10 +149,23 @@ class MpiRanks final : public Ranks {
     return arrived != 0 && MPI_Mrecv(nullptr, 0, MPI_BYTE, &pulse, MPI_STATUS_IGNORE) == MPI_SUCCESS;
   }
 
+  // MPI_Finalize fails with a pulse under way, and the launcher then kills the ranks that are still ending.
+  void settle_pulses() {
+    std::vector<int64_t> sent_here(size_);
+    MPI_Alltoall(sent_.data(), 1, MPI_INT64_T, sent_here.data(), 1, MPI_INT64_T, MPI_COMM_WORLD);
+    for (int other = 0; other < size_; ++other) {
+      for (; taken_[other] < sent_here[other]; ++taken_[other])
+        MPI_Recv(nullptr, 0, MPI_BYTE, other, kPulse, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    }
+    for (MPI_Request& pulse : pulses_) MPI_Wait(&pulse, MPI_STATUS_IGNORE);
+  }
+
   std::function<void(int)> on_silence_;
   int rank_ = 0, size_ = 1;
   std::atomic<int> silent_ = kNobody;
-  std::atomic<bool> failed_ = false;  // this rank then sends no more pulses, so every rank soon gives up
+  std::atomic<bool> failed_ = false;   // this rank then sends no more pulses, so every rank soon gives up
+  std::vector<MPI_Request> pulses_;    // the last one to each rank
+  std::vector<int64_t> sent_, taken_;  // pulses to and from each rank
   std::jthread watchman_;
 };
 
