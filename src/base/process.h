@@ -10,6 +10,12 @@ namespace hearth {
 // Keeps this thread, and those that it starts, on these logical CPUs.
 void restrict_to_cpus(const std::vector<int>& cpus);
 
+// Those of the allowed CPUs that share a NUMA node with the one that this thread is on.
+std::vector<int> cpus_of_this_node();
+
+// New pages come from each NUMA node in turn. Warns if the system does not allow it.
+void interleave_memory();
+
 // Warns if the system does not allow it.
 void set_niceness(int niceness);
 

@@ -16,7 +16,7 @@ namespace hearth {
 class Engine::Thread {
  public:
   Thread(std::unique_ptr<Runner> runner, const SamplingSettings& defaults, const EngineSettings& settings)
-      : shape(runner->shape()),
+      : shape(narrowed(runner->shape(), settings.context)),
         defaults(defaults.or_else(built_in_sampling())),
         settings(settings),
         runner_(std::move(runner)),
@@ -82,6 +82,11 @@ class Engine::Thread {
   const EngineSettings settings;
 
  private:
+  static RunnerShape narrowed(RunnerShape shape, int context) {
+    if (context > 0) shape.capacity.context = std::min(shape.capacity.context, context);
+    return shape;
+  }
+
   void forget_ended_jobs() {
     std::erase_if(jobs_, [](const auto& job) { return !job->wants_tokens(); });
   }

@@ -15,6 +15,7 @@ struct DraftPolicy {
 
 struct EngineSettings {
   DraftPolicy drafting;
+  int context = 0;           // the most that one request may use; 0: the runner's whole context
   int checkpoints = 8;       // that one conversation keeps
   bool cache_prompt = true;  // false: no request reuses another's work
   // An answer that fills the context goes on without the older half of it, apart from the first `keep` tokens.
