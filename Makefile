@@ -66,11 +66,15 @@ check-sanitizers:
 	cmake --build build-sanitizers -j $(JOBS)
 	ctest --test-dir build-sanitizers -j $(JOBS) --output-on-failure
 
+# Reports go to files, because the tests keep a server's log to themselves. Any is printed and fails the check.
+check-threads: export TSAN_OPTIONS = log_path=$(CURDIR)/build-threads/race
 check-threads: .env-oracle/.made
 	$(MAKE) configure BUILD=build-threads CUDA=OFF CMAKE_FLAGS="'-DCMAKE_CXX_FLAGS=-g1 -fsanitize=thread'"
-	cmake --build build-threads -j $(JOBS) --target hearth engine_test
-	build-threads/bin/engine_test
-	TSAN_OPTIONS=halt_on_error=1 HEARTH_BUILD=$(abspath build-threads) $(PYTHON) -m pytest -q -m '' -k sixteen_clients
+	cmake --build build-threads -j $(JOBS) --target hearth base_test engine_test
+	rm -f build-threads/race.*
+	build-threads/bin/base_test && build-threads/bin/engine_test && HEARTH_BUILD=$(abspath build-threads) \
+	  $(PYTHON) -m pytest -q -m '' tests/e2e/test_lifetimes.py tests/e2e/test_slots.py; \
+	status=$$?; ! cat build-threads/race.* 2>/dev/null && exit $$status
 
 # Runs each parser's libFuzzer target under ASan and UBSan. Inputs, and any that crash, stay in build-fuzz/.
 FUZZ_SECONDS ?= 60

@@ -107,6 +107,11 @@ def resident_bytes(process):
     return int(re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) << 10
 
 
+def has_thread_sanitizer(process):
+    """Its records of threads and locks are resident too, so the size then says nothing about the server's own."""
+    return b"__tsan_init" in Path(f"/proc/{process.pid}/exe").read_bytes()
+
+
 def make_job(chance):
     """A request to any protocol, and the keys under which its stream has the text."""
     text = chance.choice(["", "apple " * 30, "brick " * 50]) + str(chance.random())
@@ -146,7 +151,7 @@ def test_sixteen_clients_of_which_a_fifth_hang_up_get_what_each_gets_alone(count
                 assert all(pool.map(ask, half))
                 wait_until(lambda: requests_of(web) == (0, 0))
                 sizes.append(resident_bytes(server))
-            assert sizes[1] - sizes[0] < 8 << 20
+            assert sizes[1] - sizes[0] < 8 << 20 or has_thread_sanitizer(server)
         finally:
             server.terminate()
         assert server.wait(60) == 0
@@ -175,6 +180,15 @@ def test_sigterm_ends_each_answer_with_an_error_and_the_server_with_success():
             assert "shutting down" in str(json.loads(text.strip().split("data: ")[-1])["error"]), path
             assert not re.search(r'\[DONE\]|message_stop|response\.completed|"done":true', text)
         assert server.wait(60) == 0
+
+
+def test_sigterm_does_not_wait_for_a_long_prompt():
+    with started("-m", TINY, "-c", 200_000, "-ub", 64, "--metrics") as (server, url), connect(url) as web:
+        stream = send(url, CHAT, messages=user("a" * 199_000), stream=True).getresponse()  # minutes of work
+        wait_until(lambda: metrics_of(web)["prompt_tokens_total"] > 0)
+        server.terminate()
+        *_, last = stream.read().decode().split("data: ")
+        assert "shutting down" in json.loads(last)["error"]["message"] and server.wait(60) == 0
 
 
 @pytest.mark.slow

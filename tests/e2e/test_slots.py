@@ -59,7 +59,8 @@ def test_two_conversations_survive_each_other_a_title_and_a_restart(model, tmp_p
             turn(web, messages)
         for messages in [second, first]:
             messages += said("Yes.") + user("Go on.")
-            assert turn(web, messages)[1] >= 490
+            logprobs, cached = turn(web, messages)
+            assert cached >= 490 and turn(web, messages, cache_prompt=False) == (logprobs, 0)
         saved = post(web, "/slots/0?action=save", filename="chat.bin")
         assert saved["n_saved"] > 500 and saved["n_written"] == (tmp_path / "chat.bin").stat().st_size
 
@@ -85,17 +86,16 @@ def test_slot_files_stay_in_their_folder_and_with_their_model(tmp_path):
         assert "model" in error_of(web.post("/slots/0?action=restore", json={"filename": "a"}), 400)["message"]
 
 
-@pytest.mark.parametrize("turns", [6, pytest.param(40, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
     ("model", "template"), [("tiny-qwen35", "Qwen3.5-4B.jinja"), ("tiny-gemma4", "google-gemma-4-31B-it.jinja")]
 )
-def test_a_model_that_cannot_rewind_reuses_each_turn_and_survives_an_edit(model, template, turns):
+def test_a_model_that_cannot_rewind_reuses_each_turn_and_survives_an_edit(model, template):
     if not TEMPLATES.exists():
         pytest.skip(f"{TEMPLATES} is absent")
     flags = ["-m", f"random:{model}", "-c", 8192, "--chat-template-file", TEMPLATES / template, "--reasoning", "off"]
     with served(*flags) as web:
         messages, reusable = [{"role": "system", "content": "rule" * 200}], 0
-        for number in range(turns):
+        for number in range(40):
             messages += user(f"Question {number}")
             assert turn(web, messages)[1] >= reusable
             prompt = post(web, "/apply-template", messages=messages)["prompt"]
