@@ -52,6 +52,7 @@ struct LoadSettings {
   int least_guesses = 0;    // that the plan must make room for
   bool embeddings = false;  // end before the head
   int threads = 0;          // 0: one for each physical core
+  int prompt_threads = 0;   // for steps that hold a prompt; 0: as `threads`
 
   CacheSettings cache;
   RopeSettings rope;
