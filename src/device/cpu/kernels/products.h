@@ -19,6 +19,16 @@ constexpr int kMostPanel = 32;  // rows, with 512-bit vectors
 constexpr int kMostTileTokens = 8;
 constexpr int kStripBytes = 22 * 1024;
 
+// Takes a cache line from the core that last read it, so that a later store need not wait. Compilers emit this
+// instruction only when asked to, though every x86-64 processor that has AVX2 accepts it.
+inline void prefetch_to_write(const void* line) {
+#ifdef __x86_64__
+  asm("prefetchw (%0)" : : "r"(line));
+#else
+  __builtin_prefetch(line, 1);
+#endif
+}
+
 // A record: one token's activations for one slab, then [8] scales, 32 bytes of sums, and the starts.
 struct InputFormat {
   int value_bytes = 4;  // 4: floats, and nothing after them

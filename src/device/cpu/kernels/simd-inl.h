@@ -77,23 +77,6 @@ HWY_INLINE void for_each_vector(int count, const Body& body) {
   if (first < count) body(Place<false>{first, count - first});
 }
 
-// sums[token][band] += the sum over k of x[token][k] * band[k], one k after another. A band's vectors are `Step` apart.
-template <int Step = kPanel, int Tokens, class Element>
-HWY_INLINE void multiply_floats(const Element* band, int count, const float* x, size_t x_stride,
-                                Floats (&sums)[Tokens][2], ptrdiff_t second_band = kLanes) {
-#pragma GCC unroll 4
-  for (int k = 0; k < count; ++k, band += Step) {
-    const Floats left = load_floats(band);
-    const Floats right = load_floats(band + second_band);
-    HEARTH_UNROLL
-    for (int t = 0; t < Tokens; ++t) {
-      const Floats factor = hn::Set(df, x[t * x_stride + k]);
-      sums[t][0] = hn::MulAdd(left, factor, sums[t][0]);
-      sums[t][1] = hn::MulAdd(right, factor, sums[t][1]);
-    }
-  }
-}
-
 // Calls body(token, half) for each accumulator of a tile.
 template <int Tokens, class Body>
 HWY_INLINE void for_each_sum(const Body& body) {
