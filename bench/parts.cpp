@@ -4,6 +4,7 @@
 //     hearth_parts products [TYPE...]
 //     hearth_parts steps MODEL THREADS
 //     hearth_parts slow-core MODEL THREADS
+//     hearth_parts meetings THREADS MODEL...
 
 #include <fmt/format.h>
 #include <sys/syscall.h>
@@ -13,10 +14,12 @@
 #include <chrono>
 #include <csignal>
 #include <ctime>
+#include <filesystem>
 #include <random>
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/thread_pool.h"
 #include "device/cpu/cpu_device.h"
 #include "device/pick.h"
 #include "model/load.h"
@@ -121,6 +124,7 @@ void time_products(const std::vector<std::string_view>& names) {
 class Steps {
  public:
   static constexpr int kMost = 16;
+  static constexpr int kRounds = 11;
 
   Steps(const std::string& source, int threads)
       : runner_(make_staged_runner(build_model(open_model(source)), {},
@@ -129,7 +133,7 @@ class Steps {
 
   double seconds(int tokens) {
     int position = 0;
-    return median_of(11, [&] {
+    return median_of(kRounds, [&] {
       Step step;
       for (int sequence = 0; sequence < tokens; ++sequence) {
         step.spans.push_back({.sequence = sequence,
@@ -161,6 +165,24 @@ void time_steps(const std::string& source, int threads) {
     const double seconds = steps.seconds(tokens);
     if (tokens == 1) single = seconds;
     fmt::print("| {} | {:.1f} | {:.2f} |\n", tokens, seconds * 1e3, seconds / single);
+  }
+}
+
+// How often a generated token makes the threads wait for each other, and how much of its time only one of them works.
+void count_meetings(int threads, std::span<const std::string_view> sources) {
+  fmt::print("| Model | Meetings | Step, ms | On one thread, ms | Share |\n|---|--:|--:|--:|--:|\n");
+  for (const std::string_view source : sources) {
+    Steps steps(std::string(source), threads);
+    steps.seconds(1);
+    ThreadPool::Tally tally;
+    ThreadPool::tally = &tally;
+    const auto start = Clock::now();
+    steps.seconds(1);
+    const double step = std::chrono::duration<double>(Clock::now() - start).count() / Steps::kRounds;
+    ThreadPool::tally = nullptr;
+    const double serial = step - tally.seconds / Steps::kRounds;
+    fmt::print("| {} | {} | {:.1f} | {:.2f} | {:.1f}% |\n", std::filesystem::path(source).stem().string(),
+               tally.meetings / Steps::kRounds, step * 1e3, serial * 1e3, 100 * serial / step);
   }
 }
 
@@ -217,9 +239,12 @@ int main(int argc, char** argv) {
     hearth::time_steps(argv[2], std::atoi(argv[3]));
   } else if (words.size() == 3 && words[0] == "slow-core") {
     hearth::time_slow_core(argv[2], std::atoi(argv[3]));
+  } else if (words.size() >= 3 && words[0] == "meetings") {
+    hearth::count_meetings(std::atoi(argv[2]), std::span(words).subspan(2));
   } else {
     fmt::print(stderr,
-               "usage: hearth_parts sampling | products [TYPE...] | steps MODEL THREADS | slow-core MODEL THREADS\n");
+               "usage: hearth_parts sampling | products [TYPE...] | steps MODEL THREADS | slow-core MODEL THREADS | "
+               "meetings THREADS MODEL...\n");
     return 2;
   }
 }

@@ -9,6 +9,8 @@
 namespace hearth {
 namespace {
 
+using Clock = std::chrono::steady_clock;
+
 // Longer than the pause between two tokens, so that generation never pays for a wake-up.
 constexpr std::chrono::microseconds kSpinTime{400};
 
@@ -34,13 +36,13 @@ void prefetch_or_relax(ThreadPool::Expected& memory) {
 template <class Condition>
 bool spin_until(const Condition& holds, ThreadPool::Expected& memory) {
   if (holds()) return true;
-  const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+  const auto deadline = Clock::now() + kSpinTime;
   do {
     for (int i = 0; i < 64; ++i) {
       if (holds()) return true;
       prefetch_or_relax(memory);
     }
-  } while (std::chrono::steady_clock::now() < deadline);
+  } while (Clock::now() < deadline);
   return false;
 }
 
@@ -84,6 +86,7 @@ void ThreadPool::run(int count, Grain grain, const void* closure, Call call) {
     if (count > 0) call(closure, 0, count, 0);
     return;
   }
+  const auto start = tally != nullptr ? Clock::now() : Clock::time_point();
   closure_ = closure;
   call_ = call;
   grain_.store(grain, std::memory_order_relaxed);
@@ -100,6 +103,10 @@ void ThreadPool::run(int count, Grain grain, const void* closure, Call call) {
   work(0);
   if (!spin_until([&] { return unfinished_.load(std::memory_order_acquire) == 0; }, shares_[0].expected)) {
     for (int left = unfinished_; left != 0; left = unfinished_) unfinished_.wait(left);
+  }
+  if (tally != nullptr) {
+    ++tally->meetings;
+    tally->seconds += std::chrono::duration<double>(Clock::now() - start).count();
   }
   if (failed_) {
     failed_ = false;

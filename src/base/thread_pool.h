@@ -56,6 +56,13 @@ class ThreadPool {
   // From a task, for its own thread, which then prefetches that memory whenever it has to wait.
   void expect(int thread, const Expected& memory) { shares_[thread].expected = memory; }
 
+  // For benchmarks: where this is set, a caller counts its runs that took several threads, and their time.
+  struct Tally {
+    int meetings = 0;
+    double seconds = 0;
+  };
+  static inline thread_local Tally* tally = nullptr;
+
  private:
   using Call = void (*)(const void* closure, int first, int end, int thread);
 

@@ -80,6 +80,7 @@ HostExecutable::KeptLayout HostExecutable::lay_out_kept(const Program& program, 
 
 void HostExecutable::run(int stage, const Step& step, Exchange& exchange) {
   list_rows(step);
+  begin(step);
   for (const int id : program_.stages[stage].imports) {
     const Value value = whole(id);
     for (size_t r = 0; r < rows(value).size(); ++r) {

@@ -68,6 +68,8 @@ class HostExecutable : public Executable {
  protected:
   HostExecutable(Program program, const Capacity& capacity);
 
+  virtual void begin(const Step& /*step*/) {}
+
   // Runs an operation of program() that has rows or tokens to replay, other than those named above.
   virtual void execute(const Op& op) = 0;
 

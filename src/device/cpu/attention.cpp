@@ -18,6 +18,20 @@ void prefetch(const float* head, int size) {
   for (int i = 0; i < size; i += 16) __builtin_prefetch(head + i);
 }
 
+// Consecutive rows of one span.
+struct RowRun {
+  int first = 0;
+  int count = 0;
+};
+
+std::vector<RowRun> cut(const std::vector<RowRun>& runs, int most) {
+  std::vector<RowRun> pieces;
+  for (const auto [first, count] : runs) {
+    for (int done = 0; done < count; done += most) pieces.push_back({first + done, std::min(most, count - done)});
+  }
+  return pieces;
+}
+
 class AttentionOperation final : public Operation {
  public:
   AttentionOperation(const Attention& op, Plan& plan)
@@ -28,6 +42,7 @@ class AttentionOperation final : public Operation {
         group_(op.heads / cache_.heads),
         task_rows_(std::max(std::min(kTaskFloats / size_, kMostTaskQueries) / std::max(group_, 1), 1)),
         stride_(partial_floats(size_)),
+        outputs_only_(plan.read_at_outputs.contains(op.out.id)),
         turns_(op.rope, plan) {
     const size_t pages = cache_.window != 0 ? plan.capacity.window_pages : plan.capacity.pages;
     if (!plan.caches.contains(op.cache)) {
@@ -55,27 +70,36 @@ class AttentionOperation final : public Operation {
     turns_.update(context, rows, op_.ahead);
     if (!op_.q) return append_all(context);
 
-    const int threads = context.pool.size();
-    const bool may_split = threads > 1 && std::ssize(rows) <= kSplitRows;
-    const int rows_for_all_threads = ceil_div(static_cast<int>(rows.size()) * cache_.heads, 4 * threads);
-    const std::vector<RowRun> runs = runs_of(rows, may_split ? task_rows_ : std::min(task_rows_, rows_for_all_threads));
+    const std::vector<RowRun> spans = attending(rows);
+    int wanted = 0;
+    for (const RowRun span : spans) wanted += span.count;
+    const int threads = context.pool->size();
+    const bool may_split = threads > 1 && wanted <= kSplitRows;
+    const int rows_for_all_threads = ceil_div(wanted * cache_.heads, 4 * threads);
+    const std::vector<RowRun> runs = cut(spans, may_split ? task_rows_ : std::min(task_rows_, rows_for_all_threads));
     std::vector<Block> blocks;
-    int segments = 0;
+    int segments = 0, queries = 0;
     for (int head = 0; head < cache_.heads; ++head) {
       for (const RowRun run : runs) {
         const int first = first_visible(rows[run.first].position) / kSegmentKeys;
-        blocks.push_back({run, head, first, rows[run.first + run.count - 1].position / kSegmentKeys + 1});
+        blocks.push_back({run, head, first, rows[run.first + run.count - 1].position / kSegmentKeys + 1, queries});
         segments += blocks.back().end_segment - first;
+        queries += queries_in(blocks.back());
       }
     }
     const auto count = static_cast<int>(blocks.size());
     // Sharing costs a second round of tasks, which is worth it for idle threads or for an even end of long work.
     const bool shares = may_split && segments > (count < 4 * threads ? count : 8 * count);
-    // A block that has all the rows of its span reads nothing that another one writes.
-    const bool blocks_append = op_.k && !shares && runs.size() == runs_of(rows, static_cast<int>(rows.size())).size();
+    // A block that has all the rows of its span reads nothing that another one writes. Nor does its last segment, if
+    // they all lie there.
+    const auto in_last_segment = [&](const Block& block) {
+      return rows[block.rows.first].position / kSegmentKeys + 1 == block.end_segment;
+    };
+    const bool blocks_append = op_.k && wanted == std::ssize(rows) && runs.size() == spans.size() &&
+                               (!shares || std::ranges::all_of(blocks, in_last_segment));
     if (op_.k && !blocks_append) append_all(context);
-    if (shares) return share_segments(context, blocks);
-    context.pool.run(count, [&](int task, int thread) {
+    if (shares) return share_segments(context, blocks, blocks_append);
+    context.pool->run(count, [&](int task, int thread) {
       if (blocks_append) append(context, blocks[task].rows, blocks[task].head, thread);
       attend_alone(context, blocks[task], thread);
     });
@@ -87,6 +111,7 @@ class AttentionOperation final : public Operation {
     RowRun rows;
     int head;
     int first_segment, end_segment;
+    int first_query;  // counted through the blocks
   };
 
   // Some of a block's segments, each of which is a task.
@@ -96,6 +121,17 @@ class AttentionOperation final : public Operation {
     int first_task;
     int first_partial;
   };
+
+  // Of each span, the rows whose result is read.
+  std::vector<RowRun> attending(std::span<const TokenRow> rows) const {
+    std::vector<RowRun> runs;
+    for (int first = 0, end = 0; first < std::ssize(rows); first = end) {
+      while (end < std::ssize(rows) && rows[end].span == rows[first].span) ++end;
+      const int count = outputs_only_ ? rows[first].span->outputs : end - first;
+      if (count > 0) runs.push_back({end - count, count});
+    }
+    return runs;
+  }
 
   int first_visible(int position) const {
     return cache_.window != 0 ? std::max(position + op_.ahead + 1 - cache_.window, 0) : 0;
@@ -119,8 +155,8 @@ class AttentionOperation final : public Operation {
       ++runs.back().count;
     }
     const auto count = static_cast<int>(runs.size());
-    context.pool.run(cache_.heads * count,
-                     [&](int task, int thread) { append(context, runs[task % count], task / count, thread); });
+    context.pool->run(cache_.heads * count,
+                      [&](int task, int thread) { append(context, runs[task % count], task / count, thread); });
   }
 
   void append(const Context& context, RowRun run, int head, int thread) const {
@@ -161,7 +197,7 @@ class AttentionOperation final : public Operation {
   }
 
   // Few rows over many keys: threads take segments, as many at a time as there is room for, and the same merges follow.
-  void share_segments(const Context& context, const std::vector<Block>& blocks) const {
+  void share_segments(const Context& context, const std::vector<Block>& blocks, bool appends) const {
     std::vector<Piece> pieces;
     int tasks = 0, partials = 0;
     for (const Block& block : blocks) {
@@ -169,7 +205,7 @@ class AttentionOperation final : public Operation {
         const int room = (kSplitPartials * op_.heads - partials) / queries_in(block);
         const int count = std::min(block.end_segment - segment, room);
         if (count == 0) {
-          run_pieces(context, std::exchange(pieces, {}), std::exchange(tasks, 0));
+          run_pieces(context, std::exchange(pieces, {}), std::exchange(tasks, 0), appends);
           partials = 0;
           continue;
         }
@@ -179,29 +215,32 @@ class AttentionOperation final : public Operation {
         partials += count * queries_in(block);
       }
     }
-    run_pieces(context, pieces, tasks);
+    run_pieces(context, pieces, tasks, appends);
   }
 
-  void run_pieces(const Context& context, const std::vector<Piece>& pieces, int tasks) const {
+  void run_pieces(const Context& context, const std::vector<Piece>& pieces, int tasks, bool appends) const {
     const auto partials_of = [&](const Piece& piece, int segment) {
       const size_t index = piece.first_partial + (segment - piece.first_segment) * queries_in(*piece.block);
       return context.scratch.at<float>(split_partials_) + index * stride_;
     };
-    std::vector<const Block*> prepared(context.pool.size());
-    context.pool.run(tasks, [&](int task, int thread) {
+    std::vector<const Block*> prepared(context.pool->size());
+    context.pool->run(tasks, [&](int task, int thread) {
       const Piece& piece = *std::prev(std::ranges::upper_bound(pieces, task, {}, &Piece::first_task));
-      if (prepared[thread] != piece.block) prepare_queries(context, *(prepared[thread] = piece.block), thread);
       const int segment = piece.first_segment + task - piece.first_task;
+      if (appends && segment + 1 == piece.block->end_segment) {
+        append(context, piece.block->rows, piece.block->head, thread);
+        prepared[thread] = nullptr;  // that took the queries' room
+      }
+      if (prepared[thread] != piece.block) prepare_queries(context, *(prepared[thread] = piece.block), thread);
       attend(context, *piece.block, segment, thread, partials_of(piece, segment));
     });
-    const int slices = ceil_div(context.pool.size(), static_cast<int>(pieces.size()));
-    context.pool.run(slices * static_cast<int>(pieces.size()), [&](int task, int /*thread*/) {
+    const int slices = ceil_div(context.pool->size(), static_cast<int>(pieces.size()));
+    context.pool->run(slices * static_cast<int>(pieces.size()), [&](int task, int /*thread*/) {
       const Piece& piece = pieces[task / slices];
       const Block& block = *piece.block;
       for (int query = task % slices; query < queries_in(block); query += slices) {
-        const int head = head_of(block, query);
-        float* total = context.scratch.at<float>(split_totals_) + (row_of(block, query) * op_.heads + head) * stride_;
-        if (piece.first_segment == block.first_segment) start_total(head, total);
+        float* total = context.scratch.at<float>(split_totals_) + (block.first_query + query) * stride_;
+        if (piece.first_segment == block.first_segment) start_total(head_of(block, query), total);
         for (int segment = piece.first_segment; segment < piece.end_segment; ++segment) {
           context.kernels.attention->merge(partials_of(piece, segment) + query * stride_, size_, total);
         }
@@ -281,7 +320,8 @@ class AttentionOperation final : public Operation {
   int size_;
   int group_;  // query heads for each key head
   int task_rows_;
-  int stride_;  // between partials
+  int stride_;         // between partials
+  bool outputs_only_;  // in the last layer, other tokens need only their keys and values
   Turns turns_;
   size_t pages_ = 0;
   size_t split_partials_ = 0, split_totals_ = 0;

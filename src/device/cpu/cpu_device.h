@@ -11,6 +11,7 @@ struct CpuOptions {
   int threads = 0;              // 0: default_thread_count()
   size_t memory = 0;            // bytes of RAM that a loaded program may count on; 0: available_memory()
   std::string instruction_set;  // one of cpu_instruction_sets(); empty: the best
+  int prompt_threads = 0;       // for steps that hold a piece of a prompt; 0: `threads`
 };
 
 // Those that both this build and this processor have, best first.

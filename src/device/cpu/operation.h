@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <memory>
+#include <set>
 #include <span>
 
 #include "base/thread_pool.h"
@@ -48,6 +49,7 @@ struct Plan {
   Region state;                                       // for each sequence
   std::map<int, CachePlace> caches;                   // by id, in `cache`
   std::vector<std::pair<const Rope*, size_t>> ropes;  // in `tables`
+  std::set<int> read_at_outputs;                      // ids of values whose other rows nothing reads
   // Where the last operation with products keeps the jobs that follow its own.
   std::span<const ProductJob>* following_jobs = nullptr;
 
@@ -61,7 +63,7 @@ struct Plan {
 struct Context {
   const HostExecutable& values;
   const Kernels& kernels;
-  ThreadPool& pool;
+  ThreadPool* pool;  // the running step's
   Pages scratch, tables, cache, states, thread_scratch;
   size_t state_bytes = 0;
   size_t thread_bytes = 0;
@@ -77,20 +79,11 @@ struct Context {
   void for_each_row(size_t rows, int width, const Body& body) const {
     const int count = static_cast<int>(rows);
     const int step = ceil_div(8192, width);
-    pool.run(ceil_div(count, step), [&](int task, int thread) {
+    pool->run(ceil_div(count, step), [&](int task, int thread) {
       for (int row = task * step; row < std::min(count, (task + 1) * step); ++row) body(row, thread);
     });
   }
 };
-
-// Consecutive rows of one span.
-struct RowRun {
-  int first = 0;
-  int count = 0;
-};
-
-// Cuts rows where a span ends, and after every `most`.
-std::vector<RowRun> runs_of(std::span<const TokenRow> rows, int most);
 
 class Operation {
  public:

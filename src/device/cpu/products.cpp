@@ -28,6 +28,12 @@ struct Destination {
   size_t stride = 0;
 };
 
+void prefetch_results(Destination out, int first_token, int tokens, int rows) {
+  for (int t = first_token; t < first_token + tokens; ++t) {
+    for (int row = 0; row < rows; row += 16) prefetch_to_write(out.first + t * out.stride + row);
+  }
+}
+
 // All tokens pass over some columns of a panel while those are in the L1 cache, and each tile fetches its share of as
 // many `ahead`.
 void multiply_strip(const Kernels& kernels, const ProductKernels& product, Tile tile, int tokens, Destination out) {
@@ -40,9 +46,7 @@ void multiply_strip(const Kernels& kernels, const ProductKernels& product, Tile 
     if (tiles[count] == nullptr) continue;
     tile.ahead_step = ceil_div(product.slab_bytes / 8 * count, tokens);
     for (; done + count <= tokens; done += count) {
-      for (int t = done; out.first != nullptr && t < done + count; ++t) {
-        for (int row = 0; row < kernels.panel; row += 16) __builtin_prefetch(out.first + t * out.stride + row, 1, 2);
-      }
+      if (out.first != nullptr) prefetch_results(out, done, count, kernels.panel);
       (unpacks && done == 0 ? product.unpacking_tile : tiles[count])(tile);
       tile.ahead += tile.ahead_step * tile.columns / 32;
       tile.input += count * record_bytes;
@@ -71,7 +75,7 @@ struct Task {
 };
 
 // One tile takes all tokens, so resident panels are read straight through.
-void stream_panels(const Matrix& matrix, int64_t first_panel, const Task& task, Tile tile, int panel_sums) {
+void stream_panels(const Matrix& matrix, int64_t first_panel, const Task& task, Tile tile, int panel_rows) {
   const auto multiply_tile = matrix.product().tiles[task.tokens];
   const size_t band_bytes = matrix.band_bytes();
   const Panel panel = matrix.panel(first_panel, nullptr);
@@ -79,8 +83,9 @@ void stream_panels(const Matrix& matrix, int64_t first_panel, const Task& task, 
   tile.second_band = panel.second_band;
   tile.columns = matrix.columns();
   tile.ahead_step = matrix.product().slab_bytes / 8;
-  for (int i = 0; i < task.panels; ++i, tile.weights += band_bytes, tile.sums += panel_sums) {
+  for (int i = 0; i < task.panels; ++i, tile.weights += band_bytes, tile.sums += task.tokens * panel_rows) {
     tile.ahead = tile.weights + kPrefetchBytes;
+    prefetch_results({task.out + i * panel_rows, task.job.out_stride}, 0, task.tokens, panel_rows);
     multiply_tile(tile);
   }
 }
@@ -97,7 +102,7 @@ void apply(const Context& context, const Task& task, const Factor& factor, int t
   Tile tile{.table = &product.table, .input = input, .slab_stride = input_tokens * record_bytes, .sums = sums};
   if (matrix.resident() && !matrix.indexed() && task.tokens <= kMostTileTokens &&
       product.tiles[task.tokens] != nullptr) {
-    return stream_panels(matrix, first_panel, task, tile, panel_sums);
+    return stream_panels(matrix, first_panel, task, tile, context.kernels.panel);
   }
 
   const int columns = matrix.columns();
@@ -220,7 +225,7 @@ void multiply(const Context& context, std::span<const ProductJob> jobs, int toke
   std::vector<Part> parts;
   parts.reserve(jobs.size());
   // Tokens are split further only if there are too few panels to keep the threads evenly busy.
-  const int wanted_splits = ceil_div(6 * (context.pool.size() - 1), panels_of(jobs));
+  const int wanted_splits = ceil_div(6 * (context.pool->size() - 1), panels_of(jobs));
   int count = 0;
   size_t work = 0;
   for (const ProductJob& job : jobs) {
@@ -234,7 +239,7 @@ void multiply(const Context& context, std::span<const ProductJob> jobs, int toke
   const auto panels_for = [&](size_t task_work) { return static_cast<int>(ceil_div(task_work * count, work)); };
   const ThreadPool::Grain grain{panels_for(kLeastTaskWork), std::max(panels_for(kMostTaskWork), kSharingPanels)};
 
-  context.pool.run_ranges(count, grain, [&](int index, int end, int thread) {
+  context.pool->run_ranges(count, grain, [&](int index, int end, int thread) {
     while (index < end) {
       const Part& part = *std::prev(std::ranges::upper_bound(parts, index, {}, &Part::first_index));
       const int panel = index - part.first_index;
@@ -245,7 +250,7 @@ void multiply(const Context& context, std::span<const ProductJob> jobs, int toke
       run_task(context, {*part.job, panel, panels, token, part.tokens, out}, thread, tokens);
       index += panels;
     }
-    context.pool.expect(thread, first_weights(next, thread, context.pool.size()));
+    context.pool->expect(thread, first_weights(next, thread, context.pool->size()));
   });
 }
 

@@ -31,7 +31,7 @@ class Convolver {
     }
     const int chunks = ceil_div(channels_, chunk_);
     const int past = taps_ - 1;
-    context.pool.run(static_cast<int>(starts.size()) * chunks, [&](int task, int thread) {
+    context.pool->run(static_cast<int>(starts.size()) * chunks, [&](int task, int thread) {
       const StateRun& run = *starts[task / chunks].first;
       const int first = starts[task / chunks].second;
       const int tokens = std::min(task_tokens_, run.tokens - first);
@@ -121,7 +121,7 @@ class DeltaRuleOperation final : public Operation {
         });
 
     const int run_tasks = op_.value_heads * strips_;
-    context.pool.run(static_cast<int>(values.state_runs().size()) * run_tasks, [&](int task, int thread) {
+    context.pool->run(static_cast<int>(values.state_runs().size()) * run_tasks, [&](int task, int thread) {
       advance_strip(context, values.state_runs()[task / run_tasks], task % run_tasks, thread);
     });
 

@@ -1,4 +1,5 @@
 #include "base/error.h"
+#include "base/thread_pool.h"
 #include "device/cpu/rig.h"
 #include "model/harness.h"
 #include "model/random/random_model.h"
@@ -39,6 +40,24 @@ TEST_P(WholeModels, GiveTheSameLogitsWholeInPiecesAndInACrowd) {
     const Floats last = runner->collect()[1].logits;
     EXPECT_EQ(last, Floats(whole.end() - std::ssize(whole) / 70, whole.end()));
   }
+}
+
+TEST(CpuDevice, RunsPromptsOnThreadsOfTheirOwn) {
+  const Model model = build_model(tiny_model("tiny-llama", WeightType::F32));
+  const auto meetings_and_logits = [&](int threads, int prompt_threads, Role role) {
+    const auto runner = run_on(make_cpu_device({.threads = threads, .prompt_threads = prompt_threads}), model, 64);
+    Span span = span_of(*runner, 0, 0, some_tokens(40, 256));
+    span.role = role;
+    ThreadPool::Tally tally;
+    ThreadPool::tally = &tally;
+    runner->submit({{span}});
+    ThreadPool::tally = nullptr;
+    return std::pair{tally.meetings, runner->collect()[0].logits};
+  };
+  const auto [meetings, logits] = meetings_and_logits(1, 3, Role::prompt);
+  EXPECT_GT(meetings, 0);
+  EXPECT_EQ(meetings_and_logits(1, 3, Role::generated), std::pair(0, logits));
+  EXPECT_EQ(meetings_and_logits(3, 1, Role::prompt), std::pair(0, logits));
 }
 
 TEST(CpuDevice, NamesWhatIsWrong) {

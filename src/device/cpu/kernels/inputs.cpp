@@ -166,8 +166,12 @@ HWY_INLINE void write_record(const InputFormat& format, const float* x, int colu
 
 void write_records(const InputFormat& given, const float* x, int columns, uint8_t* record, size_t slab_stride) {
   const InputFormat format = given;
+  const auto claim = [&](const uint8_t* lines) HEARTH_LAMBDA {
+    for (int line = 0; line < format.bytes(); line += 64) prefetch_to_write(lines + line);
+  };
+  claim(record);
   for (; columns > 0; columns -= kSlab, x += kSlab, record += slab_stride) {
-    for (int line = 0; line < format.bytes(); line += 64) __builtin_prefetch(record + slab_stride + line, 1);
+    if (columns > kSlab) claim(record + slab_stride);
     for (int i = 0; i < kSlab; i += 16) hwy::Prefetch(x + kSlab + i);
     if (format.value_bytes == sizeof(float)) {
       memcpy(record, x, std::min(columns, kSlab) * sizeof(float));
