@@ -175,6 +175,17 @@ STATEMENTS = [
     "{% for a in l %}{% if a == 1 %}{% continue %}{% elif a == 2 %}{% break %}{% endif %}{{ a }}{% endfor %}",
     "{% for a in l %}{% for b in l %}{% break %}{% endfor %}{{ loop.index }}{% endfor %}",
     "{% break %}",
+    "{% for a in range(9, -3, -4) %}{{ loop.previtem }}<{{ a }}>{{ loop.nextitem }}/{{ loop|length }};{% endfor %}",
+    "{% for a in range(2, 2) %}x{% else %}none{% endfor %}{% for a in range(5) if a is odd %}{{ a }}{% endfor %}",
+    "{% macro range(k) %}ab{% endmacro %}{% for a in range(5) %}{{ a }}{% endfor %}",
+    "{% for a in range(200000) %}{% break %}{% endfor %}",
+    "{% set ns = namespace(t=0) %}{% macro f() %}{% set ns.t = ns.t + 1 %}{% endmacro %}"
+    "{% for a in l %}{{ f() }}{% endfor %}{% for a in l %}.{% endfor %}{{ ns.t }}",
+    "{% for a in l %}{% for b in l %}{% if a == 2 %}{{ b }}{% endif %}{% endfor %}{% endfor %}",
+    "{% for a in l %}{% if loop.last %}end{% endif %}{% endfor %}",
+    "{% for a in l %}{{ t }}{% set t = a %}{% endfor %}{% for a, b in [[1, 2], [1]] %}{% endfor %}",
+    "{% set a = 'x' * 1100 + 'a' %}{% set b = a + 'b' %}{% set c = a + 'c' %}{% set e = b ~ n %}"
+    "{{ [a[-2:], b[-2:], c[-2:], e[-2:], (e + e)|length, (b + '')[-1]] }}",
     "{% set t = 0 %}{% for a in l %}{% set t = t + a %}{{ t }}{% endfor %}{{ t }}{{ a }}",
     "{% set ns = namespace(t=0) %}{% for a in l %}{% set ns.t = ns.t + a %}{% endfor %}{{ ns.t }}",
     "{% set d.b = 2 %}",

@@ -132,8 +132,10 @@ TEST(Jinja, StepsDepthOutputAndMemoryAreLimited) {
         fmt::format("{{% set s = namespace(x={}) %}}{{% for i in range({}) %}}{{% set s.x = {} %}}{{% endfor %}}{}",
                     start, times, step, end));
   };
-  EXPECT_THAT(refusal_of("{% for i in range(9999) %}{% for j in range(9999) %}{% endfor %}{% endfor %}"),
-              HasSubstr("steps"));
+  EXPECT_THAT(
+      refusal_of(
+          "{% for i in range(9999) %}{% for j in range(9999) %}{% if i == j %}{% endif %}{% endfor %}{% endfor %}"),
+      HasSubstr("steps"));
   EXPECT_THAT(iterating("1", "[s.x, s.x]", 90, "{{ s.x == s.x }}"), HasSubstr("steps"));
   EXPECT_THAT(refusal_of("{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}"), HasSubstr("levels deep"));
   EXPECT_THAT(iterating("1", "[s.x]", 9999), HasSubstr("nested"));
@@ -144,6 +146,17 @@ TEST(Jinja, StepsDepthOutputAndMemoryAreLimited) {
   EXPECT_THAT(refusal_of("{{ [1] * 10 ** 15 }}"), HasSubstr("memory"));
   EXPECT_THAT(iterating("[]", "s.x + [('a' * 250) * 250]", 9999), HasSubstr("memory"));
   EXPECT_THAT(refusal_of("{{ 10 ** 19 }}"), HasSubstr("64 bits"));
+}
+
+TEST(Jinja, GatheringTextAndSearchingWithAFlagTakeLinearSteps) {
+  const auto rendered = [](const char* source) { return jinja::Template(source).render({}, {.steps = 5'000'000}); };
+  EXPECT_EQ(rendered("{% set s = namespace(x='') %}{% for i in range(9999) %}{% set s.x = s.x + 'a' * 99 ~ 'b' %}"
+                     "{% endfor %}{{ s.x|length }}"),
+            "999900");
+  EXPECT_EQ(rendered("{% for i in range(9999) %}{% set s = namespace(found=false) %}{% for j in range(i, -1, -1) %}"
+                     "{% if not s.found %}{% set s.found = j % 2 == 0 %}.{% endif %}{% endfor %}{% endfor %}")
+                .size(),
+            5000U + 2 * 4999);
 }
 
 TEST(Jinja, TheSourceIsLimited) {

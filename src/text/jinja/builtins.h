@@ -19,6 +19,14 @@ Builtin find_global(std::string_view name);  // these have no subject
 Value apply_filter(std::string_view name, const Value& subject, const Arguments& arguments);
 bool apply_test(std::string_view name, const Value& subject, const Arguments& arguments);
 
+// The numbers of Python's range().
+struct Range {
+  Value at(int64_t index) const;
+
+  int64_t start = 0, step = 1, size = 0;
+};
+
+Range make_range(const Arguments& arguments);
 Dict make_dict(const Arguments& arguments);  // as Python's dict()
 List pairs(const Dict& dict);
 

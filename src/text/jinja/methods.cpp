@@ -131,16 +131,9 @@ Value cycle(In loop, Args args) {
 }
 
 Value range(In, Args args) {
-  constexpr size_t kMaxRange = 100'000;  // as in Jinja's sandbox
-  const bool has_start = args.positional.size() > 1;
-  const int64_t stop = args.get(has_start).as_integer(), step = args.get(2, {}, Value::integer(1)).as_integer();
-  if (step == 0) fail("a range's step is zero");
+  const Range range = make_range(args);
   List numbers;
-  for (int64_t i = has_start ? args.get(0).as_integer() : 0; step < 0 ? i > stop : i < stop;) {
-    if (numbers.size() == kMaxRange) fail("a range has more than {} numbers", kMaxRange);
-    numbers.push_back(Value::integer(i));
-    if (__builtin_add_overflow(i, step, &i)) break;
-  }
+  for (int64_t index = 0; index < range.size; ++index) numbers.push_back(range.at(index));
   return Value::list(std::move(numbers));
 }
 
@@ -172,6 +165,24 @@ Builtin find_method(const Value& object, std::string_view name) {
 }
 
 Builtin find_global(std::string_view name) { return find_named(kGlobals, name); }
+
+// Unsigned sums wrap around, where those on the way to the last number could overflow.
+Value Range::at(int64_t index) const {
+  return Value::integer(static_cast<int64_t>(start + static_cast<uint64_t>(index) * step));
+}
+
+Range make_range(const Arguments& arguments) {
+  constexpr uint64_t kMaxRange = 100'000;  // as in Jinja's sandbox
+  const bool has_start = arguments.positional.size() > 1;
+  const int64_t start = has_start ? arguments.get(0).as_integer() : 0, stop = arguments.get(has_start).as_integer();
+  const int64_t step = arguments.get(2, {}, Value::integer(1)).as_integer();
+  if (step == 0) fail("a range's step is zero");
+  if (step < 0 ? start <= stop : start >= stop) return {};
+  const uint64_t distance = static_cast<uint64_t>(std::max(start, stop)) - std::min(start, stop);
+  const uint64_t size = (distance - 1) / (step < 0 ? -static_cast<uint64_t>(step) : step) + 1;
+  if (size > kMaxRange) fail("a range has more than {} numbers", kMaxRange);
+  return {start, step, static_cast<int64_t>(size)};
+}
 
 Dict make_dict(const Arguments& arguments) {
   const Value source = arguments.get(0);

@@ -26,12 +26,7 @@ bool integral(const char* symbol, In left, In right) {
   return left.is_integral() && right.is_integral();
 }
 
-Value concatenate(In left, In right) {
-  std::string text;
-  append_str(text, left);
-  append_str(text, right);
-  return Value::string(text);
-}
+Value concatenate(In left, In right) { return Value::joined(to_str(left), to_str(right).as_string()); }
 
 Value add(In left, In right) {
   if (left.is(Type::string) && right.is(Type::string)) return concatenate(left, right);
@@ -129,8 +124,7 @@ constexpr std::pair<std::string_view, Operator> kOperators[] = {
 };
 
 Value loop_attribute(const Loop& loop, std::string_view name) {
-  const List& all = loop.elements.as_list();
-  const int64_t index = loop.index, size = std::ssize(all);
+  const int64_t index = loop.index, size = loop.size;
   if (name == "index") return Value::integer(index + 1);
   if (name == "index0") return Value::integer(index);
   if (name == "first") return Value::boolean(index == 0);
@@ -138,8 +132,8 @@ Value loop_attribute(const Loop& loop, std::string_view name) {
   if (name == "length") return Value::integer(size);
   if (name == "revindex") return Value::integer(size - index);
   if (name == "revindex0") return Value::integer(size - index - 1);
-  if (name == "previtem" && index > 0) return all[index - 1];
-  if (name == "nextitem" && index + 1 < size) return all[index + 1];
+  if (name == "previtem") return loop.previous;
+  if (name == "nextitem") return loop.next;
   if (name == "depth" || name == "depth0") return Value::integer(name == "depth");
   return {};
 }
@@ -223,7 +217,7 @@ int64_t length(In value) {
   if (value.is_string()) return static_cast<int64_t>(count_characters(value.as_string()));
   if (value.is_list()) return std::ssize(value.as_list());
   if (value.is(Type::dict)) return std::ssize(value.as_dict());
-  if (value.is(Type::loop)) return length(value.as_loop().elements);
+  if (value.is(Type::loop)) return value.as_loop().size;
   if (value.is_defined()) fail("{} has no length", value.type_name());
   return 0;
 }

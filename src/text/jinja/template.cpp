@@ -13,10 +13,38 @@
 namespace hearth::jinja {
 namespace {
 
+// What a loop goes through: a list, or else numbers, which are not written out because the loop may end early.
+struct Turns {
+  Value list;
+  Range numbers;
+  int64_t index = 0;
+
+  int64_t size() const { return list.is_defined() ? std::ssize(list.as_list()) : numbers.size; }
+
+  Value at(int64_t place) const {
+    if (place < 0 || place >= size()) return {};
+    return list.is_defined() ? list.as_list()[place] : numbers.at(place);
+  }
+};
+
 // The variables of the template itself, of one turn of a loop or of one call of a macro.
 struct Scope {
   std::shared_ptr<Scope> outer;
   std::vector<std::pair<std::string_view, Value>> variables;
+  const Turns* turns = nullptr;  // of a loop
+  bool was_read = false;
+
+  // `loop` is made only for a turn that asks for it.
+  const Value* read(std::string_view name) {
+    const Value* value = find(name);
+    if (!value && turns && name == "loop") {
+      const int64_t index = turns->index;
+      const Loop loop{index, turns->size(), turns->at(index - 1), turns->at(index + 1)};
+      value = &variables.emplace_back("loop", Value::loop(loop)).second;
+    }
+    was_read |= value != nullptr;
+    return value;
+  }
 
   Value* find(std::string_view name) {
     spend((1 + variables.size() / 8) * (1 + name.size() / 64));
@@ -129,8 +157,10 @@ class Renderer {
   void assign(const Expression& target, Value value) {
     spend(1);
     if (target.kind == Kind::variable) return scope_->set(target.name, std::move(value));
-    if (target.kind == Kind::attribute)
+    if (target.kind == Kind::attribute) {
+      ++changes_;
       return evaluate(target.operands[0]).as_space().set(target.name, std::move(value));
+    }
     const Value parts = elements(value);
     const size_t count = target.operands.size();
     if (parts.as_list().size() != count) fail("expected {} values to unpack, found {}", count, parts.as_list().size());
@@ -148,22 +178,36 @@ class Renderer {
     return Value::list(std::move(kept));
   }
 
+  Turns turns_of(const Statement& loop) {
+    const Expression& source = loop.expressions[1];
+    if (loop.expressions.size() > 2) {
+      return {those_that_pass(elements(evaluate(source)), loop.expressions[0], loop.expressions[2])};
+    }
+    const bool calls_a_name = source.kind == Kind::call && source.operands[0].kind == Kind::variable;
+    if (calls_a_name && source.operands[0].name == "range" && !given("range")) {
+      return {.numbers = make_range(evaluate_operands(source, 1))};
+    }
+    return {elements(evaluate(source))};
+  }
+
+  // A turn that read nothing of its own and had no effect would be repeated by every later one, so it ends the loop.
+  // Gemma 4's template searches the history from each message with a flag in place of a `break`.
   Flow run_loop(const Statement& loop) {
     const Expression& target = loop.expressions[0];
-    Value all = elements(evaluate(loop.expressions[1]));
-    if (loop.expressions.size() > 2) all = those_that_pass(all, target, loop.expressions[2]);
-    const List& turns = all.as_list();
-    if (turns.empty() && loop.blocks.size() > 1) {
-      enter_scope();
-      return run_and_leave_scope(loop.blocks[1]);
+    Turns turns = turns_of(loop);
+    enter_scope();
+    if (turns.size() == 0 && loop.blocks.size() > 1) return run_and_leave_scope(loop.blocks[1]);
+    Scope& scope = *scope_;
+    scope.turns = &turns;
+    for (; turns.index < turns.size(); ++turns.index) {
+      scope.variables.clear();
+      scope.was_read = false;
+      assign(target, turns.at(turns.index));
+      const std::pair before(output_.size(), changes_);
+      if (run(loop.blocks[0]) == Flow::leave_loop) break;
+      if (!scope.was_read && before == std::pair(output_.size(), changes_) && target.kind == Kind::variable) break;
     }
-    for (int64_t index = 0; index < std::ssize(turns); ++index) {
-      spend(4);  // a turn allocates
-      enter_scope();
-      assign(target, turns[index]);
-      scope_->set("loop", Value::loop({all, index}));
-      if (run_and_leave_scope(loop.blocks[0]) == Flow::leave_loop) break;
-    }
+    leave_scope();
     return Flow::onward;
   }
 
@@ -200,11 +244,15 @@ class Renderer {
     }
   }
 
-  Value variable(std::string_view name) {
+  const Value* given(std::string_view name) {
     for (Scope* scope = scope_.get(); scope; scope = scope->outer.get()) {
-      if (const Value* value = scope->find(name)) return *value;
+      if (const Value* value = scope->read(name)) return value;
     }
-    if (const Value* value = globals_.find(name)) return *value;
+    return globals_.find(name);
+  }
+
+  Value variable(std::string_view name) {
+    if (const Value* value = given(name)) return *value;
     if (name == "namespace") {
       return Value::function(
           [this](const Arguments& arguments) {
@@ -308,6 +356,7 @@ class Renderer {
   std::shared_ptr<Scope> scope_ = std::make_shared<Scope>();
   std::string output_;
   Value body_text_;
+  size_t changes_ = 0;  // to namespaces
   int line_ = 1;
 };
 

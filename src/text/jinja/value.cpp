@@ -16,6 +16,15 @@ struct Box {
   T content;
 };
 
+// A string is the start of a buffer. Templates gather long texts by `s = s + more`, so such a sum leaves room for the
+// next to be written behind it. The bytes never move, and only the rendering that made the room can reach it.
+struct Buffer {
+  mutable std::string bytes;
+  size_t room = 0;  // it may grow while it stays below this size
+};
+
+constexpr size_t kLeastGrowingBytes = 1024;
+
 }  // namespace
 
 // Out of line: inlined at every use they would double the time to compile this folder.
@@ -73,7 +82,30 @@ Value Value::real(double number) {
 Value Value::string(std::string_view text, Type type) {
   check_string_size(text.size());
   spend_on_bytes(text.size());
-  return boxed(type, std::string(text), text.size(), 0);
+  Value value = boxed(type, Buffer{std::string(text)}, text.size(), 0);
+  value.scalar_.integer = std::ssize(text);
+  return value;
+}
+
+Value Value::joined(const Value& start, std::string_view rest) {
+  const std::string_view first = start.as_string();
+  const size_t size = first.size() + rest.size();
+  check_string_size(size);
+  spend_on_bytes(rest.size());
+  Value value = start;
+  if (const auto& old = start.content<Buffer>(true, ""); size < old.room && old.bytes.size() == first.size()) {
+    old.bytes += rest;
+  } else {
+    spend_on_bytes(first.size());
+    const size_t room = size < kLeastGrowingBytes ? size : size + size / 2;
+    Buffer buffer{.room = room};
+    buffer.bytes.reserve(room);
+    buffer.bytes.append(first).append(rest);
+    value = boxed(Type::string, std::move(buffer), room, 0);
+  }
+  value.type_ = Type::string;
+  value.scalar_.integer = static_cast<int64_t>(size);
+  return value;
 }
 
 Value Value::list(List elements, Type type) {
@@ -100,7 +132,7 @@ Value Value::space(Dict& entries) {
 }
 
 Value Value::loop(Loop state) {
-  const int nesting = state.elements.nesting_ + 1;
+  const int nesting = std::max(state.previous.nesting_, state.next.nesting_) + 1;
   return boxed(Type::loop, std::move(state), 0, nesting);
 }
 
@@ -118,7 +150,9 @@ double Value::as_real() const {
   return is(Type::real) ? scalar_.real : static_cast<double>(scalar_.integer);
 }
 
-std::string_view Value::as_string() const { return content<std::string>(is_string(), "a string"); }
+std::string_view Value::as_string() const {
+  return {content<Buffer>(is_string(), "a string").bytes.data(), static_cast<size_t>(scalar_.integer)};
+}
 
 const List& Value::as_list() const { return content<List>(is_list(), "a list"); }
 

@@ -50,6 +50,7 @@ class Value {
   static Value integer(int64_t number);
   static Value real(double number);
   static Value string(std::string_view text, Type type = Type::string);
+  static Value joined(const Value& start, std::string_view rest);  // in time that grows only with `rest`, if repeated
   static Value list(List elements, Type type = Type::list);
   static Value dict(Dict entries);
   static Value space(Dict& entries);  // the caller owns them, so that a namespace inside itself is no leak
@@ -87,7 +88,7 @@ class Value {
   Type type_ = Type::undefined;
   int nesting_ = 0;  // bounded, so that printing, comparing and destroying may recurse
   union Scalar {
-    int64_t integer;
+    int64_t integer;  // also a string's length
     double real;
     Dict* space;
   } scalar_{};
@@ -119,8 +120,8 @@ class Dict {
 };
 
 struct Loop {
-  Value elements;  // a list
-  int64_t index = 0;
+  int64_t index = 0, size = 0;
+  Value previous, next;  // undefined at the ends
 };
 
 struct Arguments {
