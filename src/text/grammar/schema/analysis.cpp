@@ -280,8 +280,38 @@ Shapes Analysis::some(const Shapes& shapes, const Json& schemas, Narrowing narro
   return all;
 }
 
+// Whether each option is, or has under `key`, one of some constants that no other option has.
+bool Analysis::differ_in_constants(const std::vector<Shapes>& options, std::optional<std::string_view> key) {
+  std::map<Scalar, const Shapes*> owners;
+  for (const Shapes& option : options) {
+    for (const Shape& shape : option) {
+      spend(shape.weight());
+      const Shape::Property* property = key && shape.types == kObject ? shape.find(*key) : nullptr;
+      if (key && (property == nullptr || !property->required)) return false;
+      for (const Shape& tag : key ? shapes(claims_of(shape, *property)) : just(shape)) {
+        const auto is_own = [&](const Scalar& value) {
+          return owners.emplace(value, &option).first->second == &option;
+        };
+        if (!tag.values || !std::ranges::all_of(*tag.values, is_own)) return false;
+      }
+    }
+  }
+  return true;
+}
+
+// As are the branches of a tagged union, or constants with titles.
+bool Analysis::are_tagged(const Shapes& shapes, const Json& schemas) {
+  std::vector<Shapes> options;
+  for (const Json& schema : schemas.as_list()) options.push_back(holding(copy(shapes), schema));
+  if (differ_in_constants(options, std::nullopt)) return true;
+  return !options[0].empty() && std::ranges::any_of(options[0][0].properties, [&](const Shape::Property& property) {
+    return differ_in_constants(options, property.name);
+  });
+}
+
+// Unless constants tell the branches apart, each is compared with every other.
 Shapes Analysis::one_of(const Shapes& shapes, const Json& schemas) {
-  if (lenient()) return some(shapes, schemas, &Analysis::holding);
+  if (lenient() || outer_bound_->are_tagged(shapes, schemas)) return some(shapes, schemas, &Analysis::holding);
   Shapes all;
   for (const Json& chosen : schemas.as_list()) {
     Shapes only = holding(copy(shapes), chosen);

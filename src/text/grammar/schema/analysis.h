@@ -55,6 +55,8 @@ class Analysis {
   Shapes other_than(Shapes shapes, std::span<const Json> values);
   Shapes each(Shapes shapes, const Json& schemas, Narrowing narrow);
   Shapes some(const Shapes& shapes, const Json& schemas, Narrowing narrow);
+  bool are_tagged(const Shapes& shapes, const Json& schemas);
+  bool differ_in_constants(const std::vector<Shapes>& options, std::optional<std::string_view> key);
   Shapes one_of(const Shapes& shapes, const Json& schemas);
   Shapes conditional(const Shapes& shapes, const Json& schema, bool holds);
   Shapes dependent(Shapes shapes, const Json& dependencies);
