@@ -90,7 +90,8 @@ void check_key(const HttpRequest& request, const ServerSettings& settings) {
   const bool has_bearer = lower_case(authorization.substr(0, kScheme.size())) == kScheme;
   const std::string bearer = has_bearer ? authorization.substr(kScheme.size()) : "";
   const bool known = std::ranges::any_of(settings.api_keys, [&](const std::string& key) {
-    return !key.empty() && (is_same_secret(bearer, key) || is_same_secret(api_key, key));
+    const std::string expected = as_received_in_header(key);
+    return !key.empty() && (is_same_secret(bearer, expected) || is_same_secret(api_key, expected));
   });
   if (!known) throw ApiError(401, "Invalid API Key");
 }

@@ -1,18 +1,23 @@
 #include "server/http.h"
-#include <chrono>
 
 #define CPPHTTPLIB_OPENSSL_SUPPORT
 #define CPPHTTPLIB_LISTEN_BACKLOG 1024  // the default of 5 delays a burst of clients by a second
 #define CPPHTTPLIB_KEEPALIVE_TIMEOUT_CHECK_INTERVAL_USECOND 100000  // each look takes a core from the engine
+#define CPPHTTPLIB_HEADER_MAX_LENGTH 32768      // a browser sends the cookies of every program on localhost
+#define CPPHTTPLIB_ALLOW_LF_AS_LINE_TERMINATOR  // or a client that speaks TLS to a plain port waits for the timeout
 #include <fmt/format.h>
 #include <httplib.h>
+#include <sys/resource.h>
 
+#include <chrono>
 #include <condition_variable>
+#include <cstdlib>
 #include <filesystem>
 #include <mutex>
 #include <thread>
 
 #include "base/error.h"
+#include "base/log.h"
 
 namespace hearth {
 namespace {
@@ -53,20 +58,48 @@ class ThreadForEach : public httplib::TaskQueue {
   int running_ = 0;
 };
 
-// A stream keeps `lease` until it has ended.
-void write_response(HttpResponse from, httplib::Response& to, const std::shared_ptr<void>& lease = {}) {
+// A stream keeps `lease` until it has ended. HTTP/1.0 has no chunks, so there the closing of the connection ends it.
+void write_response(HttpResponse from, httplib::Response& to, bool in_chunks, const std::shared_ptr<void>& lease) {
   to.status = from.status;
   for (const auto& [name, value] : from.headers) to.set_header(name, value);
   if (!from.body.empty()) to.set_content(std::move(from.body), from.content_type);
   if (!from.stream) return;
   to.set_header("Cache-Control", "no-cache");
   to.set_header("X-Accel-Buffering", "no");  // or nginx holds the events back
-  to.set_chunked_content_provider(
-      from.content_type, [lease, stream = std::move(from.stream)](size_t, httplib::DataSink& sink) {
-        stream([&](std::string_view bytes) { return bytes.empty() || sink.write(bytes.data(), bytes.size()); });
-        sink.done();
-        return true;
-      });
+  auto provide = [in_chunks, lease, stream = std::move(from.stream)](size_t, httplib::DataSink& sink) {
+    stream([&](std::string_view bytes) { return bytes.empty() || sink.write(bytes.data(), bytes.size()); });
+    sink.done();
+    return in_chunks;
+  };
+  in_chunks ? to.set_chunked_content_provider(from.content_type, std::move(provide))
+            : to.set_content_provider(from.content_type, std::move(provide));
+}
+
+// The library would read on after a request that it cannot parse, and take each further line for another. Only a
+// provider that fails makes it close the connection.
+void write_last_response(const HttpResponse& from, httplib::Response& to) {
+  to.set_content_provider(from.body.size(), from.content_type,
+                          [body = from.body](size_t, size_t, httplib::DataSink& sink) {
+                            sink.write(body.data(), body.size());
+                            return false;
+                          });
+}
+
+// The library looks for the end of the bytes, which it never finds behind a TLS client's last, unread message.
+std::function<bool()> hang_up_check(const httplib::Request& request) {
+  if (!request.ssl) return request.is_connection_closed;
+  return [socket = SSL_get_fd(static_cast<const SSL*>(request.ssl))] {
+    pollfd closed{.fd = socket, .events = POLLRDHUP};
+    return poll(&closed, 1, 0) > 0;
+  };
+}
+
+// The usual limit of 1,024 is too low for kMaxConnections, and at the limit the library spins.
+void allow_more_open_files() {
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = files.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &files);
 }
 
 std::unique_ptr<httplib::Server> new_server(const HttpSettings& settings) {
@@ -124,7 +157,7 @@ struct HttpServer::State {
             .client = request.remote_addr,
             .header = [&](const char* name) { return request.get_header_value(name); },
             .parameter = [&](const char* name) { return request.get_param_value(name); },
-            .hung_up = request.is_connection_closed};
+            .hung_up = hang_up_check(request)};
   }
 
   // Reading the body here keeps the library from parsing it as a form, which is what `curl -d` calls it.
@@ -139,12 +172,15 @@ struct HttpServer::State {
       return !in.is_multipart_form_data() && (*read)([&](const char* data, size_t size) { return take({data, size}); });
     };
     const std::shared_ptr<void> lease = leases;
-    write_response(handlers.respond(request), out, lease);
+    write_response(handlers.respond(request), out, in.version != "HTTP/1.0", lease);
   }
 
   void explain(const httplib::Request& in, httplib::Response& out) const {
     if (!out.body.empty() || out.content_provider_) return;
-    write_response(handlers.refuse(translate(in), out.status, httplib::status_message(out.status)), out);
+    const char* cause = out.status == 400
+                            ? "the request is no valid HTTP/1.1, or has over 100 headers or one over 32 KiB"
+                            : httplib::status_message(out.status);
+    write_last_response(handlers.refuse(translate(in), out.status, cause), out);
   }
 
   HttpSettings settings;
@@ -162,9 +198,11 @@ HttpServer::HttpServer(const HttpSettings& settings, HttpHandlers handlers)
   httplib::Server& server = *state->server;
   // The library would read any other request's body into memory, whatever its size.
   server.set_pre_routing_handler([state](const Request& in, Response& out) {
+    auto& mended = const_cast<Request&>(in);
+    mended.ranges.clear();  // they are never served, yet it would refuse a stream for being shorter
     // After a POST or DELETE without a length, it would take the connection's next request for the body.
     if (!in.has_header("Content-Length") && !in.has_header("Transfer-Encoding")) {
-      const_cast<Request&>(in).set_header("Content-Length", "0");
+      mended.set_header("Content-Length", "0");
     }
     if ((in.method == "POST" || in.method == "DELETE") && in.path.size() <= kLongestPath)
       return httplib::Server::HandlerResponse::Unhandled;
@@ -181,8 +219,14 @@ HttpServer::HttpServer(const HttpSettings& settings, HttpHandlers handlers)
       .set_keep_alive_max_count(1'000'000);
   server.new_task_queue = [] { return new ThreadForEach; };
 
+  allow_more_open_files();
   state->url = bind_server(server, settings);
-  state->listener = std::thread([state] { state->server->listen_after_bind(); });
+  state->listener = std::thread([state] {
+    if (state->server->listen_after_bind()) return;
+    // It has closed the port and served the open connections. Whoever started the server must learn of that.
+    log_error("the system has no resources left to accept connections");
+    std::_Exit(1);
+  });
   server.wait_until_ready();
 }
 
@@ -196,5 +240,7 @@ HttpServer::~HttpServer() {
 }
 
 const std::string& HttpServer::url() const { return state_->url; }
+
+std::string as_received_in_header(const std::string& sent) { return httplib::decode_path_component(sent); }
 
 }  // namespace hearth

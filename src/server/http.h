@@ -40,6 +40,9 @@ struct HttpRequest {
   std::function<bool(const Send& take)> read_body;         // once; says whether all of it came and was taken
 };
 
+// What HttpRequest::header gives for a value that was sent: the library takes "%41" for "A".
+std::string as_received_in_header(const std::string& sent);
+
 struct HttpResponse {
   int status = 200;
   std::string body;

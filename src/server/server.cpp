@@ -1,7 +1,7 @@
 #include "server/server.h"
-#include <chrono>
 
 #include <atomic>
+#include <chrono>
 #include <csignal>
 #include <cstdlib>
 #include <thread>
@@ -16,7 +16,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto kTimeToStop = 4s;  // a client that has stalled, or a long step, holds the process no longer
+// A client that has stalled, or a long step, holds the process no longer. Giving back a large model's memory takes time
+// too, and all must be over in five seconds.
+constexpr auto kTimeToStop = 3s;
 
 std::atomic<bool> stopping, serving;
 
@@ -25,8 +27,7 @@ void on_signal(int) {
 }
 
 HttpResponse preflight(const HttpRequest& request) {
-  return {.status = 204,
-          .headers = {{"Access-Control-Allow-Methods", "GET, POST, DELETE"},
+  return {.headers = {{"Access-Control-Allow-Methods", "GET, POST, DELETE"},
                       {"Access-Control-Allow-Headers", request.header("Access-Control-Request-Headers")},
                       {"Access-Control-Max-Age", "600"}}};
 }

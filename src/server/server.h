@@ -27,7 +27,7 @@ using Service = std::function<HttpResponse(const HttpRequest&)>;
 
 // Opens the port, answers 503 while `start` runs on this thread, and then serves until SIGINT or SIGTERM. Throws what
 // `start` throws, and Error if the port cannot be opened. Unless the handlers return and the service is destroyed
-// within four seconds of the signal, the process exits at once, with status 0.
+// within three seconds of the signal, the process exits at once, with status 0.
 void serve(const ServerSettings& settings, const std::function<Service()>& start);
 
 // True from the signal on. Whatever waits must look at this several times a second.

@@ -45,7 +45,7 @@ def test_only_local_and_listed_origins_may_call(tiny):
         assert allowed(web, host="a.example") and not allowed(web, host="site.example")
         asked = {"origin": "https://a.example", "access-control-request-headers": "authorization"}
         preflight = web.options(CHAT, headers=asked)
-        assert (preflight.status_code, preflight.headers["access-control-allow-headers"]) == (204, "authorization")
+        assert (preflight.status_code, preflight.headers["access-control-allow-headers"]) == (200, "authorization")
 
 
 def test_a_name_that_was_pointed_at_loopback_is_refused(tiny):
