@@ -77,10 +77,6 @@ class AnswerConstraint final : public Constraint {
     const bool was_free = ways_.empty();
     std::erase_if(ways_, [&](Way& way) { return !way.accept(token); });
     if (std::ranges::any_of(ways_, &Way::is_free)) ways_.clear();
-    if (rules_.endless && ways_.size() == 1 && ways_[0].tokens.empty() && ways_[0].matcher->must_end()) {
-      ways_.clear();
-      reader_.reset();
-    }
     if (!reader_) return;
     const int boundaries = reader_->boundaries();
     thought_tokens_ += was_free && reader_->place() == AnswerPlace::thought;

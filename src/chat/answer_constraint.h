@@ -25,7 +25,6 @@ struct AnswerRules {
   bool may_think = false;  // where the rules above would otherwise apply at once
   int thought_budget = -1;
   std::string budget_message;
-  bool endless = false;  // the end tokens are banned, so a grammar that is complete lets go
 };
 
 // Null if the rules leave the model free. The tokenizer and the trie must outlive it.

@@ -71,8 +71,9 @@ struct Request {
   std::vector<LogitBias> biases;
   std::vector<std::string> stop;    // the text ends before the first of these; thoughts and calls are not searched
   int max_tokens = -1;              // -1: until the context is full
-  bool ignore_eos = false;          // bans the tokens that end an answer
-  std::optional<int> top_logprobs;  // this and the next four are as in TokenRequest
+  bool ignore_eos = false;          // bans the tokens that end an answer, until a grammar leaves no other
+  std::optional<int> top_logprobs;  // this and the next five are as in TokenRequest
+  bool logprobs_after_sampling = false;
   bool cache_prompt = true;
   std::optional<int> most_guesses;
   int slot = -1;

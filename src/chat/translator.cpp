@@ -78,6 +78,7 @@ Translation Translator::translate(const Request& request, int context) const {
                       .stop_tokens = vocabulary.end_tokens(),
                       .max_tokens = request.max_tokens,
                       .top_logprobs = request.top_logprobs,
+                      .logprobs_after_sampling = request.logprobs_after_sampling,
                       .cache_prompt = request.cache_prompt,
                       .token_text = [&vocabulary](Token token) { return vocabulary.piece(token); },
                       .most_guesses = request.most_guesses,
@@ -86,7 +87,7 @@ Translation Translator::translate(const Request& request, int context) const {
   TokenRequest& tokens = result.tokens;
   std::vector<Token> banned = vocabulary.suppressed();
   if (request.ignore_eos) banned.insert(banned.end(), tokens.stop_tokens.begin(), tokens.stop_tokens.end());
-  AnswerRules rules{.budget_message = settings_.budget_message, .endless = request.ignore_eos};
+  AnswerRules rules{.budget_message = settings_.budget_message};
   if (request.format.kind != ResponseFormat::Kind::free) rules.text = grammars_.text(request.format);
   ThoughtFormat thought_format = ThoughtFormat::separate;
 

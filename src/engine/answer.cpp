@@ -30,7 +30,7 @@ Answer::Answer(std::shared_ptr<Job> job, const RunnerShape& shape, const EngineS
       tokens_(request_.prompt),
       prompt_length_(static_cast<int>(tokens_.size())),
       sampler_(job_->sampling(), request_.token_text),
-      picks_on_host_(needs_host(job_->sampling())) {
+      picks_on_host_(needs_host(job_->sampling()) || (request_.top_logprobs && request_.logprobs_after_sampling)) {
   DraftPolicy policy = settings.drafting;
   if (request_.most_guesses) policy.most = request_.most_guesses;
   if (shape.capacity.guesses == 0 || policy.most == 0 || job_->token_limit() < 3) return;
@@ -226,9 +226,12 @@ Token Answer::decide(Token picked, std::span<const float> logits) {
   constraint->mask(masked);
   picked = sampler_.pick(masked, tokens_);
   const auto bans = [&](const LogitBias& each) { return each.token == picked && each.bias == -INFINITY; };
-  if (!constraint->allows(picked) || std::ranges::any_of(job_->sampling().sampling.biases, bans))
-    fail("no token can continue the answer: the grammar, logit_bias and ignore_eos leave none");
-  return picked;
+  if (constraint->allows(picked) && std::ranges::none_of(job_->sampling().sampling.biases, bans)) return picked;
+  // A whole match ends the answer even if its end is banned, since more text would break the grammar.
+  const auto end = std::ranges::find_if(request_.stop_tokens, [&](Token token) { return constraint->allows(token); });
+  if (end == request_.stop_tokens.end())
+    fail("no token can continue the answer: the grammar and logit_bias leave none");
+  return *end;
 }
 
 void Answer::hand_over(Token token, std::span<const float> logits) {
@@ -237,7 +240,13 @@ void Answer::hand_over(Token token, std::span<const float> logits) {
   tokens_.push_back(token);
   ++generated_;
   if (guesser_) guesser_->update(tokens_);
-  job_->put(request_.top_logprobs ? with_logprobs(token, logits, *request_.top_logprobs) : GeneratedToken{token});
+  if (!request_.top_logprobs) return job_->put({token});
+  std::vector<float> drawn_from;
+  if (request_.logprobs_after_sampling) {
+    logits = drawn_from = sampler_.last_logits(logits.size());
+    if (drawn_from[token] == -INFINITY) drawn_from[token] = 0;  // a banned end that was the only way on
+  }
+  job_->put(with_logprobs(token, logits, *request_.top_logprobs));
 }
 
 void Answer::pool(std::span<const float> rows) {

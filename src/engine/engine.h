@@ -25,6 +25,7 @@ struct TokenRequest {
   int max_tokens = -1;             // -1: until the context is full. 0 only fills the cache.
   // If set, each token comes with its log-probability and with this many of the likeliest tokens.
   std::optional<int> top_logprobs;
+  bool logprobs_after_sampling = false;  // of the draw itself, among the tokens that the samplers left
   bool cache_prompt = true;  // whether an earlier request's work may be reused; the answer is the same either way
   // Lengths of prefixes that later prompts are likely to share, such as the ends of the system message and of the last
   // message. A model that cannot rewind keeps its state there. If empty, it does so just short of the prompt's end.
@@ -41,7 +42,7 @@ struct TokenLogprob {
   float logprob = 0;
 };
 
-// Log-probabilities are the model's own: before biases, penalties and temperature.
+// Unless the request says otherwise, log-probabilities are the model's own: before biases, penalties and temperature.
 struct GeneratedToken {
   Token token = 0;
   float logprob = 0;

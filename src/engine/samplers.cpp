@@ -152,6 +152,14 @@ class HostSampler::Chain {
     return candidates_.token(draw());
   }
 
+  std::vector<float> last_logits(size_t vocabulary) const {
+    std::vector<float> all(vocabulary, -INFINITY);
+    for (Token place = 0; place < std::ssize(candidates_.logits); ++place) {
+      all[candidates_.token(place)] = candidates_.logits[place];
+    }
+    return all;
+  }
+
   void accept(Token token) {
     if (last_pick_ == token) mu_ -= *settings_.mirostat_eta * (last_surprise_ - *settings_.mirostat_tau);
     last_pick_.reset();
@@ -278,6 +286,8 @@ HostSampler::~HostSampler() = default;
 Token HostSampler::pick(std::span<const float> logits, std::span<const Token> history) {
   return chain_->pick(logits, history);
 }
+
+std::vector<float> HostSampler::last_logits(size_t vocabulary) const { return chain_->last_logits(vocabulary); }
 
 void HostSampler::accept(Token token) { chain_->accept(token); }
 

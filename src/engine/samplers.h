@@ -23,6 +23,9 @@ class HostSampler {
   // position, as with masked logits.
   Token pick(std::span<const float> logits, std::span<const Token> history);
 
+  // The logits that the last pick was drawn from, with minus infinity for the tokens that were out.
+  std::vector<float> last_logits(size_t vocabulary) const;
+
   // Is told every token of the answer, in order.
   void accept(Token token);
 

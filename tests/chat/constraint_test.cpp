@@ -159,11 +159,5 @@ TEST(Constraints, APlainPromptHasAGrammarToo) {
   EXPECT_EQ(TestModel("chatml").say({""}, request).message.content, "yes");
 }
 
-TEST(Constraints, WithTheEndBannedACompleteGrammarLetsGo) {
-  const Request request{
-      .prompt = std::vector<Token>{'a'}, .ignore_eos = true, .format = {Kind::gbnf, R"(root ::= "a")"}};
-  EXPECT_THAT(TestModel("chatml").say({"abc"}, request).message.content, testing::StartsWith("abc"));
-}
-
 }  // namespace
 }  // namespace hearth

@@ -76,7 +76,8 @@ class NativeFormat : public AnswerFormat {
                       {"tokens_predicted", answer.tokens.size()},
                       {"tokens_evaluated", answer.outcome.stats.prompt_tokens}};
     if (request_.top_logprobs && !tokens.empty()) {
-      result.add("completion_probabilities", logprobs_json(tokens, model_.chat->tokenizer().vocabulary()));
+      const Vocabulary& vocabulary = model_.chat->tokenizer().vocabulary();
+      result.add("completion_probabilities", logprobs_json(tokens, vocabulary, request_.logprobs_after_sampling));
     }
     return result;
   }

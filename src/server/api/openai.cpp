@@ -57,6 +57,7 @@ class OpenAiFormat : public AnswerFormat {
                   {"system_fingerprint", call.settings.build}},
         choices_per_prompt_(order.choices_per_prompt),
         wants_logprobs_(order.options.top_logprobs.has_value()),
+        wants_probabilities_(order.options.logprobs_after_sampling),
         wants_timings_(order.wants_timings),
         wants_usage_(call.body["stream_options"]["include_usage"].flag().value_or(false)) {}
 
@@ -65,7 +66,7 @@ class OpenAiFormat : public AnswerFormat {
   virtual JsonObject piece(const Answer& answer, const Event& event) const = 0;
 
   virtual JsonObject logprobs(const Answer&, std::span<const GeneratedToken> tokens) {
-    return {{"content", logprobs_json(tokens, vocabulary_)}};
+    return {{"content", logprobs_json(tokens, vocabulary_, wants_probabilities_)}};
   }
 
   JsonObject choice(const Answer& answer, const JsonObject& text, std::span<const GeneratedToken> tokens) {
@@ -100,7 +101,7 @@ class OpenAiFormat : public AnswerFormat {
 
   JsonObject envelope_;
   size_t choices_per_prompt_;
-  bool wants_logprobs_, wants_timings_, wants_usage_;
+  bool wants_logprobs_, wants_probabilities_, wants_timings_, wants_usage_;
 };
 
 JsonObject call_json(const Block& call) {

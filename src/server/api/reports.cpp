@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
 #include <random>
 
 #include "base/log.h"
@@ -26,12 +27,6 @@ struct Phase {
 std::pair<Phase, Phase> phases_of(const GenerationStats& stats) {
   return {{stats.prompt_tokens - stats.cached_tokens, stats.prompt_seconds * 1e3},
           {stats.generated_tokens, stats.generation_seconds * 1e3}};
-}
-
-JsonObject logprob_json(Token token, float logprob, const Vocabulary& vocabulary) {
-  const std::string_view piece = vocabulary.piece(token);
-  // JSON has no infinity; this is what OpenAI sends for an impossible token.
-  return {{"id", token}, {"token", piece}, {"bytes", bytes_json(piece)}, {"logprob", std::max(logprob, -9999.0F)}};
 }
 
 }  // namespace
@@ -73,21 +68,32 @@ JsonObject sampling_json(const SamplingSettings& sampling) {
 }
 
 JsonObject settings_json(const Request& request, const SamplingSettings& in_force) {
+  JsonList biases;
+  for (const auto& [token, bias] : request.biases) biases.add(JsonObject{{"token", token}, {"bias", bias}});
   return sampling_json(in_force).add_all({{"n_predict", request.max_tokens},
                                           {"max_tokens", request.max_tokens},
                                           {"n_probs", request.top_logprobs.value_or(0)},
+                                          {"post_sampling_probs", request.logprobs_after_sampling},
+                                          {"logit_bias", biases},
                                           {"ignore_eos", request.ignore_eos},
                                           {"stop", request.stop}});
 }
 
 JsonText bytes_json(std::string_view bytes) { return std::vector<uint8_t>(bytes.begin(), bytes.end()); }
 
-JsonList logprobs_json(std::span<const GeneratedToken> tokens, const Vocabulary& vocabulary) {
+JsonList logprobs_json(std::span<const GeneratedToken> tokens, const Vocabulary& vocabulary, bool as_probabilities) {
+  const auto entry = [&](Token token, float logprob) -> JsonObject {
+    const std::string_view piece = vocabulary.piece(token);
+    // JSON has no infinity; this is what OpenAI sends for an impossible token.
+    const float value = as_probabilities ? std::exp(logprob) : std::max(logprob, -9999.0F);
+    return {
+        {"id", token}, {"token", piece}, {"bytes", bytes_json(piece)}, {as_probabilities ? "prob" : "logprob", value}};
+  };
   JsonList entries;
   for (const GeneratedToken& token : tokens) {
     JsonList top;
-    for (const TokenLogprob& other : token.top) top.add(logprob_json(other.token, other.logprob, vocabulary));
-    entries.add(logprob_json(token.token, token.logprob, vocabulary).add("top_logprobs", top));
+    for (const TokenLogprob& other : token.top) top.add(entry(other.token, other.logprob));
+    entries.add(entry(token.token, token.logprob).add(as_probabilities ? "top_probs" : "top_logprobs", top));
   }
   return entries;
 }

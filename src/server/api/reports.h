@@ -21,7 +21,8 @@ JsonObject timings_json(const GenerationStats& stats);
 JsonObject sampling_json(const SamplingSettings& sampling);
 JsonObject settings_json(const Request& request, const SamplingSettings& in_force);
 JsonText bytes_json(std::string_view bytes);
-JsonList logprobs_json(std::span<const GeneratedToken> tokens, const Vocabulary& vocabulary);
+JsonList logprobs_json(std::span<const GeneratedToken> tokens, const Vocabulary& vocabulary,
+                       bool as_probabilities = false);
 
 inline std::span<const GeneratedToken> tokens_of(const Event& event) {
   return event.token ? std::span(&*event.token, 1) : std::span<const GeneratedToken>();

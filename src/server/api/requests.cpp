@@ -10,7 +10,10 @@ namespace {
 
 // Each with the value that switches it off. Answering without one of these would mislead the client.
 constexpr std::pair<const char*, std::string_view> kUnsupported[] = {
-    {"functions", "[]"}, {"post_sampling_probs", "false"}, {"echo", "false"}, {"best_of", "1"}, {"lora", "[]"},
+    {"functions", "[]"},
+    {"echo", "false"},
+    {"best_of", "1"},
+    {"lora", "[]"},
 };
 
 float to_float(double value) {
@@ -111,6 +114,7 @@ Order read_order(const Call& call) {
     request.stop = read_texts(stops);
   }
   request.ignore_eos = body["ignore_eos"].flag().value_or(request.ignore_eos);
+  request.logprobs_after_sampling = body["post_sampling_probs"].flag().value_or(false);
   request.cache_prompt = body["cache_prompt"].flag().value_or(request.cache_prompt);
   request.slot = body["id_slot"].integer().value_or(-1);
   request.most_guesses = body["speculative.n_max"].integer();

@@ -84,14 +84,6 @@ class Matcher::Parts {
     return automaton.either(as_text, automaton.after_symbol(state, named ? token_symbol(token) : kUnnamedToken));
   }
 
-  bool can_go_on() {
-    for (int byte = 0; byte < 256; ++byte) {
-      if (automaton.after_byte(state, byte) != kDead) return true;
-    }
-    const auto goes_on = [&](Token token) { return !trie_.is_end(token) && after_token(token) != kDead; };
-    return fits_any_token() || std::ranges::any_of(expressions().named_tokens(), goes_on);
-  }
-
   const TokenSet& allowed() {
     if (const auto known = masks_.find(state); known != masks_.end()) return known->second;
     TokenSet tokens(vocabulary().size());
@@ -166,8 +158,6 @@ bool Matcher::accept_text(std::string_view bytes) {
 }
 
 bool Matcher::can_end() const { return parts_->automaton.accepts(parts_->state); }
-
-bool Matcher::must_end() const { return can_end() && !parts_->renewed().can_go_on(); }
 
 void Matcher::restart() { parts_->state = parts_->automaton.start(); }
 

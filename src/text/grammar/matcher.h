@@ -25,8 +25,7 @@ class Matcher final : public Constraint {
   // Takes bytes that were written before the grammar came into force. False, with nothing changed, if they do not fit.
   bool accept_text(std::string_view bytes);
 
-  bool can_end() const;   // what has come so far is a whole match
-  bool must_end() const;  // and nothing but an end token can follow
+  bool can_end() const;  // what has come so far is a whole match
 
   // Back to the start. What it has learnt about the grammar stays.
   void restart();

@@ -146,9 +146,9 @@ TEST(Matcher, EndsOnlyWhereTheGrammarMay) {
   EXPECT_THROW(matcher.accept('b'), Error);
   matcher.accept(263);
   EXPECT_THAT(allowed(matcher), ElementsAre('c', kEos, kCall));
-  EXPECT_TRUE(matcher.can_end() && !matcher.must_end());
+  EXPECT_TRUE(matcher.can_end());
   matcher.accept('c');
-  EXPECT_TRUE(matcher.must_end());
+  EXPECT_THAT(allowed(matcher), ElementsAre(kEos, kCall));
 }
 
 TEST(Matcher, KeepsControlTokensAndBrokenCharactersOutOfText) {
@@ -227,6 +227,20 @@ TEST(Schema, KeepsTheOrderOfPropertiesExceptInTools) {
   expect_language(compile(tool, text), {ordered, turned}, never);
 }
 
+TEST(Schema, TakesThousandsOfBranchesThatConstantsTellApart) {
+  std::string constants = "false", tagged = R"({"properties":{"v":{},"kind":{"const":"a"}}})";
+  for (int i = 0; i < 2000; ++i) {
+    constants += fmt::format(R"(,{{"const":{},"title":"A number"}})", i);
+    tagged += fmt::format(R"(,{{"properties":{{"kind":{{"enum":[{}]}}}}}})", i);
+  }
+  expect_language(compile(schema, R"({"oneOf":[)" + constants + "]}"), {"0", "1999"}, {"2000"});
+  expect_language(compile(schema, R"({"type":"object","required":["kind"],"oneOf":[)" + tagged + "]}"),
+                  {R"({"kind":1999})", R"({"kind":"a","v":1})"}, {R"({"kind":2000})", "{}"});
+  expect_language(compile(schema, R"({"oneOf":[{"enum":[1,2]},{"enum":[2.0,3]}]})"), {"1", "3"}, {"2"});
+  const std::string optional_tags = R"({"properties":{"k":{"const":1}}},{"properties":{"k":{"const":2}}})";
+  expect_language(compile(schema, R"({"type":"object","oneOf":[)" + optional_tags + "]}"), {R"({"k":2})"}, {"{}"});
+}
+
 TEST(Schema, NeverLeadsIntoACorner) {
   Matcher matcher(compile(schema, R"({"pattern":"\\d-\\p{Lu}","maxLength":5})"), small_trie());
   ASSERT_TRUE(matcher.accept_text("\"ab"));
@@ -290,7 +304,7 @@ TEST(Tools, AreWrittenInOtherNotations) {
     ASSERT_TRUE(marked.accept_text(text)) << text;
     marked.accept(kThink);
   }
-  EXPECT_TRUE(marked.accept_text("}}") && marked.must_end());
+  EXPECT_TRUE(marked.accept_text("}}") && marked.can_end());
 }
 
 }  // namespace
