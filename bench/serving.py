@@ -3,6 +3,7 @@
 
 streams  8 requests at once against 1; that one against `hearth bench`; a grammar's cost; pauses beside a long prompt
 replay   an agent's 20 turns on an 8,000-token system prompt, with a title request after each
+stop     from SIGTERM to the exit: when idle, beside 8 streams, in a long prompt, and with a client that has stalled
 drafts   rewriting a file with a small change, and text that cannot be predicted; needs real weights
 
 Servers run with their default flags, apart from the context and what a row names. Rounds are interleaved.
@@ -39,12 +40,13 @@ Json = dict[str, Any]
 @dataclass
 class Server:
     url: str
+    process: subprocess.Popen[bytes]
 
-    def open(self, path: str, body: Json) -> HTTPResponse:
-        request = urllib.request.Request(
-            self.url + path, json.dumps(body).encode(), {"Content-Type": "application/json"}
+    def open(self, path: str, body: Json | bytes) -> HTTPResponse:
+        data = body if isinstance(body, bytes) else json.dumps(body).encode()
+        return urllib.request.urlopen(
+            urllib.request.Request(self.url + path, data, {"Content-Type": "application/json"})
         )
-        return urllib.request.urlopen(request)
 
     def post(self, path: str, body: Json) -> Json:
         with self.open(path, body) as reply:
@@ -54,7 +56,7 @@ class Server:
     def chat(self, messages: list[Json], tokens: int, **more: object) -> Json:
         return self.post("/v1/chat/completions", {"messages": messages, "max_tokens": tokens, **NO_THINKING, **more})
 
-    def text_of(self, tokens: int, seed: int) -> str:
+    def text_of(self, tokens: int, seed: int | str) -> str:
         """Random words that this model reads as about so many tokens."""
         words = random.Random(seed).choices(WORDS, k=tokens)
         counted = len(self.post("/tokenize", {"content": " ".join(words)})["tokens"])
@@ -75,8 +77,8 @@ def serving(*command: object) -> Iterator[Server]:
                 with contextlib.suppress(urllib.error.URLError):
                     urllib.request.urlopen(f"http://127.0.0.1:{port}/health").close()
                     break
-                time.sleep(0.05)
-            yield Server(f"http://127.0.0.1:{port}")
+                time.sleep(0.005)
+            yield Server(f"http://127.0.0.1:{port}", process)
         finally:
             process.terminate()
 
@@ -175,6 +177,29 @@ def replay(model: str, options: argparse.Namespace) -> None:
         print(f"| {name} | {median(run[name][0] for run in runs):.1f} | {runs[0][name][1]} |", flush=True)
 
 
+def stop(model: str, _: argparse.Namespace) -> None:
+    def generating(server: Server) -> contextlib.AbstractContextManager[object]:
+        return server.open("/completion", {"prompt": [300], "n": 8, "stream": True, **ASCII})
+
+    def in_a_prompt(server: Server) -> contextlib.AbstractContextManager[object]:
+        return server.open("/completion", {"prompt": [300] * 8000, "stream": True})
+
+    def stalled(server: Server) -> contextlib.AbstractContextManager[object]:
+        client = socket.create_connection(("127.0.0.1", int(server.url.rpartition(":")[2])))
+        client.sendall(b"POST /tokenize HTTP/1.1\r\nContent-Length: 9\r\n\r\n{")
+        return client
+
+    states = {"Idle": contextlib.nullcontext, "8 streams": generating, "A long prompt": in_a_prompt, "Stalled": stalled}
+    print(f"\n| {Path(model).stem} | Seconds | Status |\n|---|--:|--:|")
+    for name, begin in states.items():
+        with serving(HEARTH, "serve", "-m", model, "-c", 8192) as server, begin(server):
+            time.sleep(0.5)
+            start = time.perf_counter()
+            server.process.terminate()
+            status = server.process.wait()
+            print(f"| {name} | {time.perf_counter() - start:.2f} | {status} |", flush=True)
+
+
 def source_file() -> str:
     """100 lines of Python, none of them like another."""
     pick = random.Random(3)
@@ -219,7 +244,7 @@ def drafts(model: str, options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {"streams": streams, "replay": replay, "drafts": drafts}
+    parts = {"streams": streams, "replay": replay, "stop": stop, "drafts": drafts}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("part", choices=parts)
     parser.add_argument("models", nargs="+", metavar="FILE.gguf")
