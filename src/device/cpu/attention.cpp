@@ -193,7 +193,11 @@ class AttentionOperation final : public Operation {
         context.kernels.attention->merge(partials + query * stride_, size_, totals + query * stride_);
       }
     }
-    for (int query = 0; query < queries; ++query) write_output(context, block, query, totals + query * stride_);
+    for (int query = 0; query < queries; ++query) {
+      const float* soon = output_of(context, block, std::min(query + 4, queries - 1));
+      for (int i = 0; i < size_; i += 16) prefetch_to_write(soon + i);
+      write_output(context, block, query, totals + query * stride_);
+    }
   }
 
   // Few rows over many keys: threads take segments, as many at a time as there is room for, and the same merges follow.
@@ -306,8 +310,12 @@ class AttentionOperation final : public Operation {
     total[size_ + 1] = op_.sinks.empty() ? 0 : 1;
   }
 
+  float* output_of(const Context& context, const Block& block, int query) const {
+    return context.values.row(op_.out, row_of(block, query)) + head_of(block, query) * size_;
+  }
+
   void write_output(const Context& context, const Block& block, int query, const float* total) const {
-    float* out = context.values.row(op_.out, row_of(block, query)) + head_of(block, query) * size_;
+    float* out = output_of(context, block, query);
     context.kernels.scale(total, 1 / total[size_ + 1], size_, out);
     coder_->unmix_output(out);
     if (op_.gated) context.kernels.gate(out, given_query(context, block, query) + size_, size_, out);

@@ -16,6 +16,8 @@ struct CpuOptions {
 
 // Those that both this build and this processor have, best first.
 std::vector<std::string> cpu_instruction_sets();
+// From now on, this one counts as the best. Empty: the true best again.
+void hold_to_instruction_set(const std::string& name);
 
 // What it loads shares its threads and may outlive it.
 std::unique_ptr<Device> make_cpu_device(const CpuOptions& options = {});

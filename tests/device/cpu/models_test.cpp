@@ -60,6 +60,14 @@ TEST(CpuDevice, RunsPromptsOnThreadsOfTheirOwn) {
   EXPECT_EQ(meetings_and_logits(3, 1, Role::prompt), std::pair(0, logits));
 }
 
+TEST(CpuDevice, CanBeHeldToAnInstructionSet) {
+  const std::vector<std::string> sets = cpu_instruction_sets();
+  hold_to_instruction_set(sets.back());
+  EXPECT_TRUE(make_cpu_device(1)->description().ends_with("(" + sets.back() + ")"));
+  hold_to_instruction_set("");
+  EXPECT_TRUE(make_cpu_device(1)->description().ends_with("(" + sets.front() + ")"));
+}
+
 TEST(CpuDevice, NamesWhatIsWrong) {
   EXPECT_THROW(make_cpu_device({.instruction_set = "MMX"}), Error);
   const auto runner = run_on(make_cpu_device(2), build_model(tiny_model("tiny-llama", WeightType::Q8_0)), 128);

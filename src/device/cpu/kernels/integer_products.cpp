@@ -305,7 +305,8 @@ void describe(Kernels& kernels) {
     product.table = levels.table;
     product.slab_bytes = kBlocks * Block::kBytes;
     product.tiles = tiles_of<Block>();
-    product.strip_columns = kStripBytes / 2 / (kBlocks * Strip::kBytes) * kSlab;
+    // Two slabs of 16-bit codes would crowd their records out of the L1 cache.
+    product.strip_columns = (Block::A.dot == Dot::shorts ? 1 : kStripBytes / 2 / (kBlocks * Strip::kBytes)) * kSlab;
     product.unpacking_tile = multiply_tile<Block, kTileTokens, true>;
     product.strip_tiles = tiles_of<Strip>();
 #if HWY_TARGET == HWY_AVX3_DL

@@ -4,6 +4,7 @@
 #include <hwy/highway.h>
 
 #include <algorithm>
+#include <atomic>
 #include <map>
 
 #include "base/error.h"
@@ -47,6 +48,8 @@ const std::multimap<int64_t, cpu::Kernels>& supported_tables() {
   return tables;
 }
 
+std::atomic<const cpu::Kernels*> held_table = nullptr;
+
 }  // namespace
 
 std::vector<std::string> cpu_instruction_sets() {
@@ -55,7 +58,10 @@ std::vector<std::string> cpu_instruction_sets() {
   return names;
 }
 
+void hold_to_instruction_set(const std::string& name) { held_table = name.empty() ? nullptr : &cpu::kernels_for(name); }
+
 const cpu::Kernels& cpu::kernels_for(const std::string& instruction_set) {
+  if (const Kernels* held = held_table; held != nullptr && instruction_set.empty()) return *held;
   for (const auto& [target, table] : supported_tables()) {
     if (instruction_set.empty() || table.name == instruction_set) return table;
   }
