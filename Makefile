@@ -3,21 +3,31 @@
 MODEL ?= ibm-granite/granite-4.0-350m
 BUILD ?= build
 JOBS ?= $(shell nproc)
+PREFIX ?= $(HOME)/.local
 
-export PATH := $(CURDIR)/.env/bin:$(CURDIR)/.env-cuda/bin:$(PATH)
+MACHINE := $(shell uname -m)
+PLATFORM := linux-$(subst x86_64,64,$(MACHINE))
+PACKAGE := hearth-$(shell sed -n 's/^project(hearth VERSION \([0-9.]*\) .*)/\1/p' CMakeLists.txt)-linux-$(MACHINE)
+
+# The second folder has the assembler, the linker and `ar`.
+export PATH := $(CURDIR)/.env/bin:$(CURDIR)/.env/$(MACHINE)-conda-linux-gnu/bin:$(CURDIR)/.env-cuda/bin:$(PATH)
 export CCACHE_BASEDIR := $(CURDIR)
+export CCACHE_SLOPPINESS := pch_defines,time_macros
 
 DRIVER := $(shell nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null | sed -n '1s/^\([0-9]*\)\..*/\1/p')
 MICROMAMBA := $(or $(shell command -v micromamba),.env-micromamba/micromamba)
 PYTHON := PATH="$(CURDIR)/.env-oracle/bin:$$PATH" .env-oracle/bin/python
 LINT := .env-lint/bin
-SOURCES = $(shell find src tests bench -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
+SOURCES = $(shell find src tests bench examples -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
 
 # CUDA=OFF leaves the GPU out. CUDA_ARCHITECTURES=86 (say) compiles for one kind of card in place of all.
+ifneq ($(filter stage package check-package install,$(MAKECMDGOALS)),)
+CUDA ?= ON
+endif
 CUDA ?= $(if $(wildcard .env-cuda/bin/nvcc)$(shell command -v nvcc),ON,OFF)
 ONE_ARCHITECTURE := $(if $(DRIVER),native,90a)
 
-.PHONY: build run test lint format docs check-all check-sanitizers check-threads check-model check-neon fuzz gpu-check configure clean
+.PHONY: build run stage package install test lint format docs check-all check-package check-sanitizers check-threads check-model check-neon fuzz gpu-check configure clean
 .NOTPARALLEL:
 
 build: configure
@@ -26,6 +36,20 @@ build: configure
 run: $(if $(DRIVER),.env-cuda/.made)
 	$(MAKE) build CUDA=$(if $(DRIVER),$(CUDA),OFF) CUDA_ARCHITECTURES=native
 	$(BUILD)/bin/hearth run $(MODEL) $(ARGS)
+
+# A folder that runs from anywhere, on any Linux with glibc 2.28.
+stage: $(if $(filter ON,$(CUDA)),.env-cuda/.made) .env-package/.made build
+	MICROMAMBA=$(MICROMAMBA) packaging/stage.sh $(BUILD) $(BUILD)/$(PACKAGE)
+
+package: stage
+	mkdir -p dist
+	tar -C $(BUILD) --sort=name --owner=0 --group=0 --mode=go-w,a+rX -czf dist/$(PACKAGE).tar.gz $(PACKAGE)
+
+# Files are replaced and not overwritten, so that a running server goes on undisturbed.
+install: TARGET = $(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))
+install: stage
+	mkdir -p "$(TARGET)"
+	cp -RP --remove-destination $(BUILD)/$(PACKAGE)/* "$(TARGET)"
 
 test: CUDA_ARCHITECTURES ?= $(ONE_ARCHITECTURE)
 test: configure .env-oracle/.made
@@ -44,8 +68,10 @@ lint: configure .env-lint/.made
 	$(LINT)/ruff check
 	$(LINT)/mypy tests bench
 	$(LINT)/node .env-lint/lib/node_modules/typescript/bin/tsc -p web
+	mkdir -p $(BUILD)/lint
+	sed 's| -include [^ ]*cmake_pch.hxx||' $(BUILD)/compile_commands.json >$(BUILD)/lint/compile_commands.json
 	sed -n 's|^ *"file": "\($(CURDIR)/.*\.cpp\)".*|\1|p' $(BUILD)/compile_commands.json | sort -u | \
-	  xargs -d '\n' -P $(JOBS) -n 4 $(LINT)/clang-tidy -p $(BUILD) --quiet --extra-arg=-idirafter$(CURDIR)/.env/include
+	  xargs -d '\n' -P $(JOBS) -n 4 $(LINT)/clang-tidy -p $(BUILD)/lint --quiet --extra-arg=-idirafter$(CURDIR)/.env/include
 
 format: .env-lint/.made
 	@$(LINT)/clang-format -i $(SOURCES)
@@ -54,11 +80,14 @@ format: .env-lint/.made
 docs: build
 	$(BUILD)/bin/hearth help flags >docs/flags.md
 
-# What CI has no time for as well: the slow tests, the sanitizers and every CUDA architecture.
+# What CI has no time for as well: the slow tests, the sanitizers and the package, with every CUDA architecture.
 check-all:
 	$(MAKE) lint test PYTEST_FLAGS="-m ''"
 	$(MAKE) check-sanitizers check-threads
-	$(MAKE) build
+	$(MAKE) check-package
+
+check-package: package .env-oracle/.made
+	HEARTH_BUILD=$(abspath $(BUILD)) HEARTH_PACKAGE=dist/$(PACKAGE).tar.gz $(PYTHON) -m pytest -q -m '' tests/e2e/test_package.py
 
 check-sanitizers:
 	$(MAKE) configure BUILD=build-sanitizers CUDA=OFF \
@@ -110,7 +139,7 @@ gpu-check: configure
 	$(if $(DRIVER),$(BUILD)/gpu-check/check.sh,@echo "Copy $(BUILD)/gpu-check to a machine with a GPU and run check.sh there.")
 
 clean:
-	rm -rf $(BUILD) build-sanitizers build-threads build-fuzz build-neon
+	rm -rf $(BUILD) build-sanitizers build-threads build-fuzz build-neon dist
 
 # CMake cannot change its compilers in place, so other arguments start it afresh. Compiled files are kept.
 CMAKE_ARGUMENTS = -G Ninja -DCMAKE_PREFIX_PATH=$(CURDIR)/.env -DCMAKE_CXX_COMPILER=$(CURDIR)/.env/bin/g++ \
@@ -121,6 +150,10 @@ CMAKE_ARGUMENTS = -G Ninja -DCMAKE_PREFIX_PATH=$(CURDIR)/.env -DCMAKE_CXX_COMPIL
 configure: .env/.made
 	@set -- $(CMAKE_ARGUMENTS); [ "$$*" = "$$(cat $(BUILD)/arguments 2>/dev/null)" ] || \
 	  { cmake --fresh -B $(BUILD) "$$@" && echo "$$*" >$(BUILD)/arguments; }
+
+# What is built and bundled needs no newer glibc than this, whatever this machine has.
+.env/.made: PINS = sysroot_$(PLATFORM)=2.28
+.env/.made: export CONDA_OVERRIDE_GLIBC = 2.28
 
 # Drivers before 580 cannot run what CUDA 13 compiles.
 .env-cuda/.made: PINS = cuda-version=$(if $(shell [ $(or $(DRIVER),580) -lt 580 ] && echo old),12.9,13.0)
@@ -138,6 +171,6 @@ endef
 
 .env-micromamba/micromamba:
 	curl --fail --location --create-dirs --output $@.part \
-	  https://github.com/mamba-org/micromamba-releases/releases/latest/download/micromamba-linux-$(subst x86_64,64,$(shell uname -m))
+	  https://github.com/mamba-org/micromamba-releases/releases/latest/download/micromamba-$(PLATFORM)
 	chmod +x $@.part
 	mv $@.part $@

@@ -1,9 +1,8 @@
-# The toolchain and libraries. `make` creates this in .env/.
+# The toolchain and libraries. `make` creates this in .env/, with this processor's sysroot for glibc 2.28.
 name: hearth
 channels: [conda-forge]
 dependencies:
   - gxx=14
-  - sysroot_linux-64=2.28
   - cmake
   - ninja
   - ccache

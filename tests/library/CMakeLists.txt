@@ -1,0 +1,3 @@
+if(HEARTH_LIBRARY)
+  hearth_test(library USES hearth::hearth)
+endif()
