@@ -18,7 +18,7 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-set(THREADS_PREFER_PTHREAD_FLAG ON)  # as FindMPI would have it from the second configuration on, compiling all again
+set(THREADS_PREFER_PTHREAD_FLAG ON)  # GoogleTest would set it later, and the next configuration compile all again
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 
 include(cmake/cuda.cmake)

@@ -110,7 +110,7 @@ FUZZ_SECONDS ?= 60
 FUZZERS ?= $(patsubst tests/fuzz/%_fuzz.cpp,%,$(wildcard tests/fuzz/*_fuzz.cpp))
 fuzz: .env-fuzz/.made
 	$(MAKE) configure BUILD=build-fuzz CUDA=OFF CMAKE_FLAGS="-DHEARTH_FUZZ=ON -DCMAKE_CXX_COMPILER=$(CURDIR)/.env-fuzz/bin/clang++ \
-	  '-DCMAKE_CXX_FLAGS=-g1 -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all'"
+	  -DHEARTH_PRECOMPILE=OFF '-DCMAKE_CXX_FLAGS=-g1 -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all'"
 	cmake --build build-fuzz -j $(JOBS) --target $(FUZZERS:%=%_fuzz)
 	for name in $(FUZZERS); do mkdir -p build-fuzz/inputs/$$name && build-fuzz/bin/$${name}_fuzz build-fuzz/inputs/$$name \
 	  -dict=tests/fuzz/$$name.dict -artifact_prefix=build-fuzz/ -len_control=0 -timeout=10 \
@@ -143,7 +143,8 @@ clean:
 
 # CMake cannot change its compilers in place, so other arguments start it afresh. Compiled files are kept.
 CMAKE_ARGUMENTS = -G Ninja -DCMAKE_PREFIX_PATH=$(CURDIR)/.env -DCMAKE_CXX_COMPILER=$(CURDIR)/.env/bin/g++ \
-  -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DHEARTH_TESTS=ON -DHEARTH_CUDA=$(CUDA) $(CMAKE_FLAGS) \
+  -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DHEARTH_PRECOMPILE=ON -DHEARTH_LIBRARY=ON -DHEARTH_TESTS=ON \
+  -DHEARTH_CUDA=$(CUDA) $(CMAKE_FLAGS) \
   $(if $(filter ON,$(CUDA)),-DCMAKE_CUDA_COMPILER_LAUNCHER=ccache -DCMAKE_CUDA_COMPILER=$$(command -v nvcc) \
     $(if $(CUDA_ARCHITECTURES),'-DCMAKE_CUDA_ARCHITECTURES=$(CUDA_ARCHITECTURES)'))
 
