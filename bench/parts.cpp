@@ -57,6 +57,7 @@ void time_sampling() {
   std::normal_distribution<float> normal(0, 2);
   std::vector<float> logits(250'000);
   for (float& logit : logits) logit = normal(random);
+  const std::vector<float> flat = logits;
   // As after a real model: a few likely tokens above a wide floor.
   for (int rank = 0; rank < 12; ++rank) logits[random() % logits.size()] = static_cast<float>(22 - rank);
   std::vector<Token> recent(64);
@@ -69,15 +70,17 @@ void time_sampling() {
       {"top-k 40, top-p, min-p", {.temperature = 0.8F, .top_k = 40, .top_p = 0.95F, .min_p = 0.05F}},
       {"top-p alone", {.temperature = 0.8F, .top_p = 0.95F}},
       {"temperature alone", {.temperature = 1}}};
-  fmt::print("| Sampling over 250,000 logits | µs |\n|---|--:|\n");
+  fmt::print("| Sampling over 250,000 logits | µs | With no likely token |\n|---|--:|--:|\n");
   std::vector<float> copy;
   for (const auto& each : cases) {
-    int position = 0;
-    const double seconds = median_of(201, [&] {
-      copy = logits;
-      return seconds_of([&] { pick_token(copy, each.second, ++position); });
-    });
-    fmt::print("| {} | {:.0f} |\n", each.first, seconds * 1e6);
+    const auto microseconds = [&](const std::vector<float>& given) {
+      int position = 0;
+      return 1e6 * median_of(201, [&] {
+               copy = given;
+               return seconds_of([&] { pick_token(copy, each.second, ++position); });
+             });
+    };
+    fmt::print("| {} | {:.0f} | {:.0f} |\n", each.first, microseconds(logits), microseconds(flat));
   }
 }
 

@@ -17,7 +17,7 @@ HEARTH_PORTABLE uint64_t mix_bits(uint64_t x) {
 HEARTH_PORTABLE float uniform_noise(uint64_t seed, int position, Token token) {
   const uint64_t place = static_cast<uint64_t>(position) << 32 | static_cast<uint32_t>(token);
   const uint64_t bits = mix_bits(mix_bits(seed + 0x9e3779b97f4a7c15ULL) ^ mix_bits(place));
-  return (static_cast<float>(bits >> 41) + 0.5F) * 0x1p-23F;
+  return (static_cast<float>(static_cast<int32_t>(bits >> 41)) + 0.5F) * 0x1p-23F;
 }
 
 // The draw takes the surviving token with the largest logit / temperature + noise. `position` is that of the new token.

@@ -17,6 +17,8 @@ namespace hearth::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
+constexpr Token kBlock = 16;
+
 // The first index from `i` on whose logit is above `floor`, or `count`.
 size_t find_above(const float* logits, size_t count, size_t i, float floor) {
   const hn::ScalableTag<float> d;
@@ -32,13 +34,34 @@ size_t find_above(const float* logits, size_t count, size_t i, float floor) {
   return i;
 }
 
-// The sum of e^(logit - largest), within 4e-6 of itself. That needs fewer instructions than exp-inl.h's exponential.
-double total_weight(const float* logits, size_t count, float largest) {
+// Whether any of kBlock tokens may score above `to_beat`. For a uniform u the noise is at most -ln(1 - u), and a
+// float's bits, read as an integer, never overstate its logarithm.
+bool may_beat(const float* logits, Token first, const Sampling& sampling, int position, float to_beat) {
+  alignas(64) float rests[kBlock];
+  for (Token i = 0; i < kBlock; ++i) rests[i] = 1 - uniform_noise(sampling.seed, position, first + i);
+  const hn::ScalableTag<float> d;
+  const hn::RebindToSigned<decltype(d)> integers;
+  auto best = hn::Set(d, to_beat);
+  for (size_t i = 0; i < kBlock; i += hn::Lanes(d)) {
+    const auto below_one = hn::Sub(hn::BitCast(integers, hn::Set(d, 1)), hn::BitCast(integers, hn::Load(d, rests + i)));
+    const auto noise = hn::Mul(hn::ConvertTo(d, below_one), hn::Set(d, 0.693147181F * 0x1p-23F));
+    const auto score = hn::MulAdd(hn::LoadU(d, logits + first + i), hn::Set(d, 1 / sampling.temperature), noise);
+    best = hn::IfThenElse(hn::Gt(score, best), score, best);
+  }
+  return hn::ReduceMax(d, best) > to_beat;
+}
+
+// The sum of e^(logit - largest) for logits above `floor`, within 4e-6 of itself. That needs fewer instructions than
+// exp-inl.h's exponential.
+double total_weight(const float* logits, size_t count, float largest, float floor) {
+  floor = std::max(floor, std::nextafter(largest - 80, floor));
   const hn::ScalableTag<float> d;
   using Floats = hn::Vec<decltype(d)>;
   const size_t lanes = hn::Lanes(d);
   const auto add = [&](size_t at, Floats sum) HWY_ATTR {
-    const Floats x = hn::Max(hn::Set(d, -80.0F), hn::Sub(hn::LoadU(d, logits + at), hn::Set(d, largest)));
+    const Floats logit = hn::LoadU(d, logits + at);
+    const Floats x =
+        hn::IfThenElse(hn::Gt(logit, hn::Set(d, floor)), hn::Sub(logit, hn::Set(d, largest)), hn::Set(d, -80.0F));
     const Floats log2e = hn::Set(d, 1.44269504F);
     const Floats rounder = hn::Set(d, 0x1.8p23F + 127);  // adding it leaves a power of two's exponent in the low bits
     const Floats shifted = hn::MulAdd(x, log2e, rounder);
@@ -59,7 +82,7 @@ double total_weight(const float* logits, size_t count, float largest) {
     }
     total += hn::ReduceSum(d, hn::Add(left, right));
   }
-  for (; i < count; ++i) total += std::exp(logits[i] - largest);
+  for (; i < count; ++i) total += logits[i] > floor ? std::exp(logits[i] - largest) : 0;
   return total;
 }
 
@@ -70,6 +93,7 @@ HWY_AFTER_NAMESPACE();
 namespace hearth {
 
 HWY_EXPORT(find_above);
+HWY_EXPORT(may_beat);
 HWY_EXPORT(total_weight);
 
 namespace {
@@ -85,27 +109,20 @@ constexpr auto kRanksBefore = [](const Candidate& a, const Candidate& b) {
   return a.logit != b.logit ? a.logit > b.logit : a.token < b.token;
 };
 
-// Visits, in order, the tokens above `floor`, which the visitor may raise.
-template <class Visitor>
-void for_each_above(std::span<const float> logits, const float& floor, const Visitor& visit) {
-  const auto find = HWY_DYNAMIC_POINTER(find_above);
-  for (size_t i = 0; (i = find(logits.data(), logits.size(), i, floor)) < logits.size(); ++i) {
-    visit(Candidate{logits[i], static_cast<Token>(i)});
-  }
-}
-
-// The best `count` tokens above `floor`, best first, in one pass.
-std::vector<Candidate> best_tokens(std::span<const float> logits, size_t count, float floor = kBanned) {
+// The best `count` tokens, best first, in one pass.
+std::vector<Candidate> best_tokens(std::span<const float> logits, size_t count) {
   std::vector<Candidate> best;
+  float floor = kBanned;
   const auto trim = [&] {
     std::ranges::nth_element(best, best.begin() + static_cast<ptrdiff_t>(count) - 1, kRanksBefore);
     best.resize(count);
     floor = best.back().logit;
   };
-  for_each_above(logits, floor, [&](Candidate candidate) {
-    best.push_back(candidate);
+  const auto find = HWY_DYNAMIC_POINTER(find_above);
+  for (size_t i = 0; (i = find(logits.data(), logits.size(), i, floor)) < logits.size(); ++i) {
+    best.push_back({logits[i], static_cast<Token>(i)});
     if (best.size() == 2 * count) trim();
-  });
+  }
   if (best.size() > count) trim();
   std::ranges::sort(best, kRanksBefore);
   return best;
@@ -123,32 +140,41 @@ bool keep_weight(std::vector<Candidate>& ranked, double wanted) {
   return false;
 }
 
-constexpr size_t kFirstNucleus = 32;
-
-// Top-p over the whole vocabulary, which ranks more than the first few tokens only if it needs them.
-void keep_nucleus(std::vector<Candidate>& ranked, std::span<const float> logits, float top_p, float floor) {
-  const double wanted = top_p * HWY_DYNAMIC_DISPATCH(total_weight)(logits.data(), logits.size(), ranked[0].logit);
-  for (size_t count = kFirstNucleus; !keep_weight(ranked, wanted) && ranked.size() == count;) {
-    ranked = best_tokens(logits, count *= 32, floor);
-  }
+double weight_above(std::span<const float> logits, float largest, float floor = kBanned) {
+  return HWY_DYNAMIC_DISPATCH(total_weight)(logits.data(), logits.size(), largest, floor);
 }
 
 // The largest logit / temperature + noise among the tokens offered, the lower token among equals.
 class Draw {
  public:
-  Draw(const Sampling& sampling, int position, Candidate favourite)
-      : sampling_(sampling), position_(position), top_(favourite.logit / sampling.temperature) {
+  Draw(const Sampling& sampling, int position, Candidate favourite) : sampling_(sampling), position_(position) {
     lead({score(favourite), favourite.token});
   }
 
   void offer(Candidate candidate) {
-    if (uniform_noise(sampling_.seed, position_, candidate.token) < least_uniform_) return;
     const Candidate scored{score(candidate), candidate.token};
     if (kRanksBefore(scored, leader_)) lead(scored);
   }
 
-  // No token at or below this logit can still win.
-  const float& floor() const { return floor_; }
+  // Offers the tokens above `floor` that rank before `bound`, but for those that cannot win.
+  void offer_between(std::span<const float> logits, float floor, Candidate bound = {kBanned, 0}) {
+    constexpr float kMostNoise = 16.7F;
+    constexpr size_t kBlock = HWY_STATIC_DISPATCH(kBlock);
+    const auto find = HWY_DYNAMIC_POINTER(find_above);
+    const auto may_win = HWY_DYNAMIC_POINTER(may_beat);
+    floor = std::max(floor, std::nextafter(bound.logit, kBanned));
+    for (size_t i = 0; i < logits.size();) {
+      floor = std::max(floor, (to_beat_ - kMostNoise) * sampling_.temperature);
+      i = find(logits.data(), logits.size(), i, floor);
+      const size_t end = std::min(i + kBlock, logits.size());
+      if (end - i == kBlock && !may_win(logits.data(), static_cast<Token>(i), sampling_, position_, to_beat_)) i = end;
+      for (; i < end; ++i) {
+        const Candidate candidate{logits[i], static_cast<Token>(i)};
+        if (candidate.logit > floor && kRanksBefore(candidate, bound)) offer(candidate);
+      }
+    }
+  }
+
   Token winner() const { return leader_.token; }
 
  private:
@@ -157,20 +183,32 @@ class Draw {
   }
 
   void lead(Candidate scored) {
-    constexpr float kMostNoise = 16.7F;
     leader_ = scored;
-    const float to_beat = scored.logit - 0.01F - 1e-5F * std::abs(scored.logit);  // a margin for rounding
-    floor_ = (to_beat - kMostNoise) * sampling_.temperature;
-    least_uniform_ = std::exp(-std::exp(top_ - to_beat)) - 1e-6F;
+    to_beat_ = scored.logit - 0.01F - 1e-5F * std::abs(scored.logit);  // a margin for rounding
   }
 
   const Sampling& sampling_;
   int position_;
-  float top_;
   Candidate leader_{};
-  float floor_ = kBanned;
-  float least_uniform_ = 0;  // with less, even the favourite's logit would lose
+  float to_beat_ = 0;
 };
+
+// Top-p without ranking a wide nucleus. The winner among more tokens also wins in the nucleus if it lies there, and
+// otherwise bounds it. That takes about 1 - ln(top_p) draws.
+Token draw_in_nucleus(std::span<const float> logits, const Draw& fresh, Candidate favourite, float floor,
+                      double wanted) {
+  for (Candidate bound{kBanned, 0};;) {
+    Draw draw = fresh;
+    draw.offer_between(logits, floor, bound);
+    const Token token = draw.winner();
+    bound = {logits[token], token};
+    const double before = weight_above(logits.first(token), favourite.logit, std::nextafter(bound.logit, kBanned)) +
+                          weight_above(logits.subspan(token), favourite.logit, bound.logit);
+    if (before < wanted || token == favourite.token) return token;
+  }
+}
+
+constexpr size_t kNarrowNucleus = 32;
 
 }  // namespace
 
@@ -201,8 +239,7 @@ std::vector<Token> likeliest_tokens(std::span<const float> logits, size_t count)
 float log_sum_exp(std::span<const float> logits) {
   const std::vector<Candidate> best = best_tokens(logits, 1);
   if (best.empty()) return kBanned;
-  const double total = HWY_DYNAMIC_DISPATCH(total_weight)(logits.data(), logits.size(), best[0].logit);
-  return best[0].logit + static_cast<float>(std::log(total));
+  return best[0].logit + static_cast<float>(std::log(weight_above(logits, best[0].logit)));
 }
 
 Token pick_token(std::span<float> logits, const Sampling& sampling, int position) {
@@ -210,7 +247,7 @@ Token pick_token(std::span<float> logits, const Sampling& sampling, int position
   const bool greedy = !(sampling.temperature > 0);
   const bool has_top_k = !greedy && sampling.top_k > 0 && sampling.top_k < std::ssize(logits);
   const bool has_top_p = !greedy && sampling.top_p < 1;
-  std::vector<Candidate> ranked = best_tokens(logits, has_top_k ? sampling.top_k : has_top_p ? kFirstNucleus : 1);
+  std::vector<Candidate> ranked = best_tokens(logits, has_top_k ? sampling.top_k : has_top_p ? kNarrowNucleus : 1);
   if (ranked.empty()) return 0;
   const Candidate favourite = ranked.front();
   if (greedy || !std::isfinite(favourite.logit / sampling.temperature)) return favourite.token;
@@ -219,15 +256,12 @@ Token pick_token(std::span<float> logits, const Sampling& sampling, int position
       sampling.min_p > 0 ? std::nextafter(favourite.logit + std::log(sampling.min_p), kBanned) : kBanned;
   Draw draw(sampling, position, favourite);
   if (!has_top_k && !has_top_p) {
-    float floor = std::max(min_p_floor, draw.floor());
-    for_each_above(logits, floor, [&](Candidate candidate) {
-      draw.offer(candidate);
-      floor = std::max(floor, draw.floor());
-    });
+    draw.offer_between(logits, min_p_floor);
     return draw.winner();
   }
   if (!has_top_k) {
-    keep_nucleus(ranked, logits, sampling.top_p, min_p_floor);
+    const double wanted = sampling.top_p * weight_above(logits, favourite.logit);
+    if (!keep_weight(ranked, wanted)) return draw_in_nucleus(logits, draw, favourite, min_p_floor, wanted);
   } else if (has_top_p) {
     double total = 0;
     for (const Candidate& candidate : ranked) total += std::exp(candidate.logit - favourite.logit);
