@@ -9,6 +9,15 @@ namespace {
 // The cost of a prompt's tokens at its depth is not known before its first piece.
 constexpr int kFirstPieceBesideStreams = 64;
 
+// A copy of a whole message runs into the token that ended it, and nothing after that can be kept.
+Offer offer_of(const Answer& answer, int most) {
+  Offer offer = answer.offer(most);
+  if (offer.from_model || offer.chances.empty()) return offer;
+  const std::vector<Token> guesses = answer.matched(static_cast<int>(offer.chances.size()));
+  offer.chances.resize(std::ranges::find_first_of(guesses, answer.job().request().stop_tokens) - guesses.begin());
+  return offer;
+}
+
 }  // namespace
 
 Batcher::Batcher(PrefixTree& tree, Slots& slots, const DraftPolicy& policy)
@@ -55,7 +64,7 @@ std::vector<Batcher::Draft> Batcher::plan_drafts(const std::vector<Answer*>& ans
   std::vector<Offer> offers;
   for (const Answer* answer : answers) {
     const int left_in_page = kPageTokens - 1 - answer->cache().length() % kPageTokens;
-    offers.push_back(answer->offer(std::min(capacity.guesses, can_grow ? kPageTokens - 1 : left_in_page)));
+    offers.push_back(offer_of(*answer, std::min(capacity.guesses, can_grow ? kPageTokens - 1 : left_in_page)));
   }
   // Each prompt may need an output too.
   const int room = std::min(capacity.step_outputs, capacity.step_tokens) - static_cast<int>(slots_.running().size());

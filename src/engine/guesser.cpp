@@ -8,6 +8,8 @@ namespace {
 
 constexpr int kDeepestModelDraft = 7;  // unless the user asks for more
 constexpr double kLeastChance = 0.03;
+// Every copy ends, and then a deep draft is lost whole. Its steps must be cheaper by more than their timing wavers.
+constexpr double kMostChance = 0.995;
 constexpr double kLeastGain = 1.03;  // over not guessing, as the estimates are rough
 
 }  // namespace
@@ -72,7 +74,8 @@ Offer Guesser::offer(int most) const {
   if (policy_.insist) offer.least = std::max(offer.from_model ? policy_.most.value_or(1) : 1, policy_.least);
   double chance = 1;
   for (int i = 0; i < most; ++i) {
-    chance *= (offer.from_model ? model_rates_[i == 0 ? 0 : 1] : match_rates_[class_of(length + i)]).value();
+    const Rate& rate = offer.from_model ? model_rates_[i == 0 ? 0 : 1] : match_rates_[class_of(length + i)];
+    chance *= std::min(rate.value(), kMostChance);
     if (chance < kLeastChance && i >= offer.least) break;
     offer.chances.push_back(chance);
   }

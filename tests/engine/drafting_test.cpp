@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "engine/guesser.h"
 #include "engine/rig.h"
 
@@ -91,6 +93,37 @@ TEST(Guesser, GivesUpOnADrafterThatFailsAndLaterTriesAgain) {
   }
   EXPECT_GT(rounds, 10);
   EXPECT_LT(rounds, 70);
+}
+
+TEST(Guesser, GoesDeepOnlyWhereLongStepsAreClearlyCheaper) {
+  Guesser guesser({}, false);
+  Tokens tokens;
+  for (int position = 0; position < 1500; ++position) {
+    tokens.push_back(position % 800);
+    guesser.update(tokens);
+  }
+  const auto depth = [&](double fixed) {
+    const StepCosts costs = measured([&](int count) { return fixed + 0.005 * std::max(count, 12); });
+    return share_room(std::vector{guesser.offer(63)}, 63, costs)[0];
+  };
+  EXPECT_EQ(depth(0.001), 11);
+  EXPECT_EQ(depth(0.1), 63);
+}
+
+TEST_P(EveryShape, NothingIsGuessedBeyondAStopToken) {
+  RunnerShape drafting = shape();
+  drafting.capacity.guesses = 63;
+  drafting.capacity.step_outputs = 64;
+  Rig rig(drafting, {.seed = 1}, {.drafting = {.insist = true, .least = 1}});
+  Tokens file(30);
+  std::iota(file.begin(), file.end(), 1);
+  rig.runner->script = [&](int position) { return file[position % 30]; };
+  Generation generation = rig.engine.start({.prompt = file, .stop_tokens = {25}, .max_tokens = 100});
+  while (generation.next()) {
+  }
+  EXPECT_EQ(generation.stats().generated_tokens, 25);
+  EXPECT_GT(generation.stats().guesses, 0);
+  EXPECT_EQ(generation.stats().guesses, generation.stats().right_guesses);
 }
 
 // The answer copies the prompt, with a change.
