@@ -29,7 +29,9 @@ class MpiRanks final : public Ranks {
     int threading = 0;
     MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &threading);
     if (threading != MPI_THREAD_MULTIPLE) throw std::runtime_error("this MPI library does not allow threads");
-    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    MPI_Barrier(MPI_COMM_WORLD);  // MPI_Init need not wait for the others, and a late one would pass for dead
+    // Since MPI 4, errors that belong to no communicator go to the second.
+    for (const MPI_Comm group : {MPI_COMM_WORLD, MPI_COMM_SELF}) MPI_Comm_set_errhandler(group, MPI_ERRORS_RETURN);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank_);
     MPI_Comm_size(MPI_COMM_WORLD, &size_);
     pulses_.assign(size_, MPI_REQUEST_NULL);
@@ -44,8 +46,9 @@ class MpiRanks final : public Ranks {
   // The pulses go on until all have got here, or a slow rank would pass for a dead one.
   ~MpiRanks() override {
     if (rank_ != 0 && std::uncaught_exceptions() > 0) return;  // rank 0 may be waiting for something else
-    MPI_Request everyone{};
-    MPI_Ibarrier(MPI_COMM_WORLD, &everyone);
+    if (silent_ != kNobody) return;
+    MPI_Request everyone = MPI_REQUEST_NULL;
+    check(MPI_Ibarrier(MPI_COMM_WORLD, &everyone));
     if (!poll([&] { return is_done({&everyone, 1}); })) return;
     watchman_ = {};
     settle_pulses();
@@ -56,13 +59,14 @@ class MpiRanks final : public Ranks {
   int size() const override { return size_; }
 
   void send(int to, std::span<const uint8_t> message) override {
-    MPI_Request request{};
+    check_silence();
+    MPI_Request request = MPI_REQUEST_NULL;
     check(MPI_Isend(message.data(), count_of(message), MPI_BYTE, to, kMessage, MPI_COMM_WORLD, &request));
     await([&] { return is_done({&request, 1}); });
   }
 
   std::vector<uint8_t> receive(int from) override {
-    MPI_Message found{};
+    MPI_Message found = MPI_MESSAGE_NULL;
     MPI_Status status{};
     await([&] {
       int arrived = 0;
@@ -70,24 +74,30 @@ class MpiRanks final : public Ranks {
       return arrived != 0;
     });
     int count = 0;
-    MPI_Get_count(&status, MPI_BYTE, &count);
+    check(MPI_Get_count(&status, MPI_BYTE, &count));
     std::vector<uint8_t> message(count);
-    MPI_Request request{};
+    MPI_Request request = MPI_REQUEST_NULL;
     check(MPI_Imrecv(message.data(), count, MPI_BYTE, &found, &request));
     await([&] { return is_done({&request, 1}); });
     return message;
   }
 
   void swap(std::span<const uint8_t> mine, std::span<const std::span<uint8_t>> theirs) override {
-    std::vector<MPI_Request> requests;
+    check_silence();
+    // Nothing may throw while MPI holds a buffer.
+    const int own_count = count_of(mine);
+    for (const std::span<uint8_t> room : theirs) count_of(room);
+    std::vector<MPI_Request> requests(2 * static_cast<size_t>(size_), MPI_REQUEST_NULL);
     for (int other = 0; other < size_; ++other) {
       if (other == rank_) continue;
       const std::span<uint8_t> room = theirs[other];
-      check(MPI_Irecv(room.data(), count_of(room), MPI_BYTE, other, kSwap, MPI_COMM_WORLD, &requests.emplace_back()));
-      check(MPI_Isend(mine.data(), count_of(mine), MPI_BYTE, other, kSwap, MPI_COMM_WORLD, &requests.emplace_back()));
+      check(MPI_Irecv(room.data(), count_of(room), MPI_BYTE, other, kSwap, MPI_COMM_WORLD, &requests[other]));
+      check(MPI_Isend(mine.data(), own_count, MPI_BYTE, other, kSwap, MPI_COMM_WORLD, &requests[size_ + other]));
     }
     await([&] { return is_done(requests); });
   }
+
+  void abandon() override { failed_ = true; }
 
  private:
   static int count_of(std::span<const uint8_t> bytes) {
@@ -117,9 +127,14 @@ class MpiRanks final : public Ranks {
     return false;
   }
 
-  void await(const std::function<bool()>& is_ready) {
-    if (!poll(is_ready))
+  // Requests that were given up still point at their buffers, and any call could move them on. So there is none.
+  void check_silence() const {
+    if (silent_ != kNobody)
       throw std::runtime_error("rank " + std::to_string(silent_) + " has stopped or cannot be reached");
+  }
+
+  void await(const std::function<bool()>& is_ready) {
+    if (!poll(is_ready)) check_silence();
   }
 
   void watch(const std::stop_token& stop) {
@@ -144,7 +159,7 @@ class MpiRanks final : public Ranks {
 
   bool take_pulse(int from) {
     int arrived = 0;
-    MPI_Message pulse{};
+    MPI_Message pulse = MPI_MESSAGE_NULL;
     check(MPI_Improbe(from, kPulse, MPI_COMM_WORLD, &arrived, &pulse, MPI_STATUS_IGNORE));
     return arrived != 0 && MPI_Mrecv(nullptr, 0, MPI_BYTE, &pulse, MPI_STATUS_IGNORE) == MPI_SUCCESS;
   }

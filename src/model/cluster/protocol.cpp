@@ -26,7 +26,7 @@ class RankLink final : public Collective {
     return shown;
   }
 
-  void abandon() override {}  // a rank that fails ends, and the others notice
+  void abandon() override { ranks_->abandon(); }
 
  private:
   std::shared_ptr<Ranks> ranks_;

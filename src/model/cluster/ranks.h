@@ -23,6 +23,9 @@ class Ranks {
 
   // Sends `mine` to every other rank, and fills `theirs` from each.
   virtual void swap(std::span<const uint8_t> mine, std::span<const std::span<uint8_t>> theirs) = 0;
+
+  // Falls silent, so that every rank gives up.
+  virtual void abandon() = 0;
 };
 
 // What the plug-in exports, as kOpenRanks. It calls `on_silence` once, from a thread of its own.
