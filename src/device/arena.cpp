@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <span>
 
 #include "base/portable.h"
 
@@ -13,19 +14,26 @@ ArenaLayout lay_out_arena(const std::vector<Lifetime>& buffers) {
   std::ranges::stable_sort(largest_first, std::greater{}, [&](size_t i) { return buffers[i].bytes; });
 
   ArenaLayout layout{std::vector<size_t>(buffers.size())};
-  std::vector<size_t> placed;  // by offset
-  const auto offset_of = [&](size_t i) { return layout.offsets[i]; };
+  if (buffers.empty()) return layout;
+  const int start = std::ranges::min(buffers, {}, &Lifetime::first).first;
+  using Extent = std::pair<size_t, size_t>;  // from and to
+  std::vector<std::vector<Extent>> taken_at(std::ranges::max(buffers, {}, &Lifetime::last).last - start + 1);
+  std::vector<Extent> taken;
   for (const size_t i : largest_first) {
-    if (buffers[i].bytes == 0) break;
-    size_t offset = 0;
-    for (const size_t other : placed) {
-      if (buffers[other].last < buffers[i].first || buffers[i].last < buffers[other].first) continue;
-      if (offset + buffers[i].bytes <= offset_of(other)) break;
-      offset = std::max(offset, round_up<size_t>(offset_of(other) + buffers[other].bytes, 256));
+    const auto [first, last, bytes] = buffers[i];
+    if (bytes == 0) break;
+    const auto moments = std::span(taken_at).subspan(first - start, last - first + 1);
+    taken.clear();
+    for (const std::vector<Extent>& then : moments) taken.insert(taken.end(), then.begin(), then.end());
+    std::ranges::sort(taken);
+    size_t& offset = layout.offsets[i];
+    for (const auto& [from, to] : taken) {
+      if (offset + bytes <= from) break;
+      offset = std::max(offset, to);
     }
-    layout.offsets[i] = offset;
-    layout.bytes = std::max(layout.bytes, round_up<size_t>(offset + buffers[i].bytes, 256));
-    placed.insert(std::ranges::upper_bound(placed, offset, {}, offset_of), i);
+    const size_t end = round_up<size_t>(offset + bytes, 256);
+    layout.bytes = std::max(layout.bytes, end);
+    for (std::vector<Extent>& then : moments) then.emplace_back(offset, end);
   }
   return layout;
 }

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "device/cpu/cpu_device.h"
+#include "model/speed/kept.h"
 #include "model/split/tensor_group.h"
 
 namespace hearth {
@@ -47,6 +49,17 @@ void Hardware::add(const GpuInfo& gpu) {
   cards[add(make_cuda_device(gpu), gpu.free_bytes, gpu.bytes_per_second)] = gpu;
 }
 
+void Hardware::time_link_with(LinkTimer timer, const std::string& setting, const LoadSettings& settings) {
+  link = std::move(timer);
+  if (settings.split_mode) return;
+  link = [timer = link, devices = devices, setting](const std::vector<Side>& sides) {
+    std::string names = setting;
+    for (const Side side : sides)
+      names += fmt::format(", {} ({})", devices[side]->name(), devices[side]->description());
+    return first_link_seconds(names, timer(sides));
+  };
+}
+
 std::shared_ptr<Device> make_cpu_member(int threads) {
   return make_cpu_device({.threads = threads, .memory = size_t{1} << 50});
 }
@@ -74,11 +87,13 @@ Hardware find_hardware(const LoadSettings& settings, size_t host_bytes, const st
   } else {
     for (const GpuInfo& gpu : choose_gpus(survey(), settings)) hardware.add(gpu);
   }
-  hardware.link = [devices = hardware.devices](const std::vector<Side>& sides) {
+  const auto timer = [devices = hardware.devices](const std::vector<Side>& sides) {
     std::vector<Device*> members(sides.size());
     std::ranges::transform(sides, members.begin(), [&](Side side) { return devices[side].get(); });
     return time_gather(members);
   };
+  hardware.time_link_with(timer, first_variable({"HEARTH_PEER_ACCESS"}) == "0" ? "no peer access" : "one process",
+                          settings);
   return hardware;
 }
 

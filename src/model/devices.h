@@ -15,6 +15,10 @@ struct Hardware {
 
   Side add(std::shared_ptr<Device> device, size_t bytes, double bytes_per_second = 0);  // the host first
   void add(const GpuInfo& gpu);
+
+  // Every start times the link, which also tests it. Where the mode is left open, the first time ever taken between the
+  // same devices in the same `setting` counts, as the mode changes the text.
+  void time_link_with(LinkTimer timer, const std::string& setting, const LoadSettings& settings);
 };
 
 bool wants_gpu(const LoadSettings& settings);

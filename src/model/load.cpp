@@ -58,9 +58,11 @@ Hardware find_hardware(const ModelFile& file, const Model& model, const LoadSett
 }
 
 std::unique_ptr<Runner> load_runner(const ModelFile& file, const LoadSettings& settings) {
-  const WantedModel wanted = wanted_model(file, settings);
+  WantedModel wanted = wanted_model(file, settings);
   Hardware hardware = find_hardware(file, wanted.model, settings);
-  auto [model, plan, lines] = plan_model(wanted, settings, hardware);
+  auto [chosen, plan, lines] = plan_model(wanted, settings, hardware);
+  plan.placed = nullptr;  // made before the keys were calibrated
+  Model& model = &chosen == &wanted.model ? wanted.model : *wanted.drafted;
   if (settings.neighbours != nullptr) {
     settings.neighbours->announce({gpu_bytes(plan.footprints), plan.footprints[kHost].total()}, plan.capacity.context);
   }

@@ -178,7 +178,7 @@ SplitProgram split_program(const Model& model, const Placement& placement) {
   if (placement.by_tensor && gpus.size() > 1) {
     std::vector<double> shares = placement.shares;
     std::erase(shares, 0);
-    std::vector<Program> shards = shard_program(split.programs[split.first_gpu], shares);
+    std::vector<Program> shards = shard_program(std::move(split.programs[split.first_gpu]), shares);
     for (size_t rank = 0; rank < gpus.size(); ++rank) split.programs[gpus[rank]] = std::move(shards[rank]);
   }
   for (const Side side : gpus) split.programs[side].origin = wire::pack(outline_of(model), placement, side);

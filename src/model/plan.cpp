@@ -7,8 +7,9 @@
 
 #include "base/error.h"
 #include "base/portable.h"
-#include "model/drafters/companion.h"
+#include "model/search.h"
 #include "model/split/balance.h"
+#include "model/work.h"
 
 namespace hearth {
 namespace {
@@ -24,19 +25,10 @@ constexpr int kUsefulSequences = 4;  // are worth some context
 constexpr int kHostSnapshots = 3;    // after the system prompt, the last message and the answer
 constexpr int kMostGpuGuesses = 15;  // a pass has 16 tokens, and a longer span would cost several
 constexpr int kUsefulGuesses = 3;
+constexpr int kUsualGuesses = 7;  // more of them pay only while a long text is copied
+constexpr size_t kTrifle = size_t{8} << 20;
+constexpr size_t kAnyBytes = size_t{1} << 60;
 constexpr size_t kMostSpilled = size_t{8} << 30;
-
-// The largest n in [low, high] that passes a test which only gets harder with n, or low - 1.
-int largest(int low, int high, const std::function<bool(int)>& passes) {
-  if (high < low || passes(high)) return std::max(high, low - 1);
-  int failing = high;
-  int passing = low - 1;
-  while (failing - passing > 1) {
-    const int middle = passing + (failing - passing) / 2;
-    (passes(middle) ? passing : failing) = middle;
-  }
-  return passing;
-}
 
 void check_range(std::string_view what, int value, int low, int high) {
   if (value < low || value > high) fail("{} is {}; it must be from {} to {}", what, value, low, high);
@@ -52,31 +44,14 @@ struct Choice {
   bool operator==(const Choice&) const = default;
 };
 
-// A model and its companion in one placement.
-struct Scales {
-  Scales(const Model& model, const Placement& placement)
-      : model(model), placement(placement), split(split_program(model, placement)) {
-    if (model.companion) companion = split_program(*model.companion, companion_placement(model, placement));
-  }
+// Less a little, as a drafter's matrices may be the model's over again.
+size_t host_matrix_bytes(const PlacedModel& placed) {
+  double bytes = 0;
+  for (const Work::Matrix& matrix : Work(placed.split.programs[kHost]).matrices) bytes += matrix.all_bytes;
+  return static_cast<size_t>(0.98 * bytes);
+}
 
-  PerSide<Footprint> weigh(const Capacity& capacity, const PerSide<Budget>& budgets) const {
-    PerSide<Footprint> all;
-    const auto add = [&](const SplitProgram& programs, const Capacity& room) {
-      for (Side side = 0; side < std::ssize(all); ++side) {
-        if (programs.programs[side].stages.empty()) continue;
-        const auto [weights, cache, scratch] = budgets[side].device->measure(programs.programs[side], room);
-        all[side] = {all[side].weights + weights, all[side].cache + cache, all[side].scratch + scratch};
-      }
-    };
-    add(split, capacity);
-    if (model.companion) add(companion, companion_capacity(model, capacity));
-    return all;
-  }
-
-  const Model& model;
-  Placement placement;
-  SplitProgram split, companion;
-};
+double over(size_t bytes, size_t limit) { return static_cast<double>(bytes) - static_cast<double>(limit); }
 
 // The first rule that matches one of an operation's weights decides.
 std::vector<Pin> pins_of(const Model& model, const LoadSettings& settings) {
@@ -100,12 +75,15 @@ std::vector<Pin> pins_of(const Model& model, const LoadSettings& settings) {
 
 class Planner {
  public:
-  Planner(const Model& model, const LoadSettings& settings, const PerSide<Budget>& budgets)
+  Planner(const Model& model, const LoadSettings& settings, const PerSide<Budget>& budgets, const Placement& split,
+          std::shared_ptr<const PlacedModel> placed = nullptr)
       : model_(model),
         settings_(settings),
         budgets_(budgets),
         layers_(model.facts.layers),
-        wanted_context_(settings.context.value_or(0) != 0 ? *settings.context : model.facts.trained_context) {
+        wanted_context_(settings.context.value_or(0) != 0 ? *settings.context : model.facts.trained_context),
+        members_(gpus_of({.gpu_layers = 1, .shares = split.shares, .by_tensor = true})),
+        scales_(model, budgets, std::move(placed)) {
     check_range("the context", wanted_context_, 1, kMostPositions);
     check_range("the number of cached positions", settings.cache_tokens, 0, kMostPositions);
     check_range("the number of tokens in a step", settings.step_tokens.value_or(1), 1, 1 << 16);
@@ -114,17 +92,99 @@ class Planner {
 
   // Starts from the least that the user accepts, and then spends what is left in the order of what helps most.
   Choice choose(const Placement& split) {
+    const size_t margin = settings_.fit_margin;
     Choice choice{split, smallest_context(settings_.fit_context), settings_.step_tokens.value_or(kSmallestStep)};
     choice.placement.pins = pins_of(model_, settings_);
+    if (!jump_ahead(choice)) {
+      start_from_least(choice);
+      spend_before_context(choice, margin);
+    }
+    lengthen_context(choice, margin);
+    spend_after_context(choice, margin);
+    return choice;
+  }
+
+  // With the layers and the context of a plan that was made without this model's drafter. All else may give way.
+  std::optional<Choice> choose_beside(const Plan& plain) {
+    const size_t margin = settings_.fit_margin / 2;
+    Choice choice{plain.placement, plain.capacity.context, plain.capacity.step_tokens,
+                  plain.capacity.running - settings_.sequences, kUsefulGuesses};
+    note_host_weights(choice.placement);
+    if (fits(choice, margin)) return choice;
+
+    choice.placement.streaming = {};
+    choice.placement.gpu_embeddings = false;
+    choice.step = settings_.step_tokens.value_or(std::min(choice.step, kHostStep / 2));
+    choice.extra_sequences = 0;
+    balance(choice);
+    note_host_weights(choice.placement);
+    if (!fits(choice, margin)) return std::nullopt;
+    raise(choice, &Choice::extra_sequences, extra_sequences(2), margin);  // a side request then need not wait
+    spend_before_context(choice, margin);
+    spend_after_context(choice, margin);
+    return choice;
+  }
+
+  int longest_beside(const Plan& plan) {
+    Choice choice{plan.placement, std::min(kPageTokens, wanted_context_),
+                  settings_.step_tokens.value_or(std::min(plan.capacity.step_tokens, kHostStep))};
+    choice.placement.streaming = {};
+    note_host_weights(choice.placement);
+    host_weights_ = std::max(host_weights_, host_matrix_bytes(*scales_.place(choice.placement)));
+    if (excess(plan.footprints, plan.placement, 0) <= 0)
+      choice.context = std::min(plan.capacity.context, wanted_context_);
+    // As when the user sets the context, it may take the margin if the plan has needed that.
+    const bool has_margin = excess(plan.footprints, plan.placement, settings_.fit_margin / 4) <= 0;
+    lengthen_context(choice, has_margin ? settings_.fit_margin : 0);
+    return choice.context > kPageTokens || fits(choice, 0) ? choice.context : 0;
+  }
+
+  // Guesses come last, and may have half of the margin, as a fitted context leaves nothing else.
+  Plan plan(Choice choice) {
+    const auto guess = [&](int limit, size_t most_bytes) {
+      const int extra = std::min(limit, settings_.guesses) - settings_.least_guesses;
+      raise(choice, &Choice::extra_guesses, extra, settings_.fit_margin / 2, most_bytes);
+    };
+    guess(on_gpu(choice) ? kMostGpuGuesses : kUsualGuesses, kAnyBytes);
+    if (!on_gpu(choice)) guess(choice.step, total_bytes(choice) + std::max(total_bytes(choice) / 32, kTrifle));
+    Plan plan = plan_of(choice);
+    plan.capacity.spill_bytes = spill_bytes(plan);
+    return plan;
+  }
+
+ private:
+  bool on_gpu(const Choice& choice) const {
+    return std::ranges::any_of(gpus_of(choice.placement), [&](Side side) { return budgets_[side].device->is_gpu(); });
+  }
+
+  // Where all that comes before the context fits, one try shows it.
+  bool jump_ahead(Choice& choice) {
+    const bool needs_balance = members_.size() > 1 && !choice.placement.by_tensor;
+    if (budgets_[members_[0]].device == nullptr || needs_balance ||
+        settings_.gpu_layers.value_or(kAllLayers) <= layers_)
+      return false;
+    Choice ample = choice;
+    ample.placement.gpu_layers = layers_ + 1;
+    ample.placement.cpu_moe_layers = std::clamp(settings_.cpu_moe_layers, 0, layers_);
+    ample.placement.gpu_embeddings = true;
+    ample.step = settings_.step_tokens.value_or(on_gpu(ample) ? kGpuStep : kHostStep);
+    ample.extra_sequences = std::max(extra_sequences(kUsefulSequences), 0);
+    if (!fits(ample, settings_.fit_margin)) return false;
+    choice = ample;
+    return true;
+  }
+
+  void start_from_least(Choice& choice) {
     choice.placement = place(choice);
     note_host_weights(choice.placement);
     if (!fits(choice, 0)) choice.context = smallest_context(last_resort());
     if (!fits(choice, 0)) balance(choice);
     if (!has_room(kGpu, choice, 0) || !has_room(kHost, choice, 0)) refuse(choice);
     if (!fits(choice, 0)) host_weights_ = 0;  // the user's context has already taken their room
+  }
 
+  void spend_before_context(Choice& choice, size_t margin) {
     // Where the user's settings already reach into the margin, a usable step may take some more of it.
-    const size_t margin = settings_.fit_margin;
     widen_step(choice, kHostStep, fits(choice, margin) ? margin : margin / 4);
     if (choice.placement.gpu_layers > layers_) {
       Choice whole = choice;
@@ -136,44 +196,32 @@ class Planner {
       if ((is_free || helps) && has_room(kGpu, whole, is_free ? 0 : margin)) choice = whole;
     }
     if (on_gpu(choice)) widen_step(choice, kGpuStep, margin);
-    add_sequences(choice, kUsefulSequences, margin, std::numeric_limits<size_t>::max());
-    choice.context = std::max(choice.context, largest_context(choice, wanted_context_, margin));
-    if (balance(choice)) choice.context = std::max(choice.context, largest_context(choice, wanted_context_, margin));
-    add_sequences(choice, kMostSequences, margin, total_bytes(choice) * 17 / 16);
+    raise(choice, &Choice::extra_sequences, extra_sequences(kUsefulSequences), margin);
+  }
+
+  void lengthen_context(Choice& choice, size_t margin) {
+    const auto lengthen = [&] {
+      choice.context = std::max(choice.context, largest_context(choice, choice.context, wanted_context_, margin));
+    };
+    lengthen();
+    if (balance(choice)) lengthen();
+  }
+
+  void spend_after_context(Choice& choice, size_t margin) {
+    if (choice.context == wanted_context_)
+      raise(choice, &Choice::extra_sequences, extra_sequences(kMostSequences), margin, total_bytes(choice) * 17 / 16);
     if (settings_.stream && on_gpu(choice) && !choice.placement.by_tensor) {
       choice = with_streaming(choice, has_room(kGpu, choice, margin) ? margin : margin / 4);
     }
-    return choice;
   }
 
-  // Whether a choice that was made without this model's drafter has room for it.
-  bool can_draft(Choice choice) {
-    note_host_weights(choice.placement);
-    choice.extra_guesses = kUsefulGuesses;
-    return fits(choice, settings_.fit_margin / 2);
-  }
-
-  // Guesses come last, and may have half of the margin, as a fitted context leaves nothing else.
-  Plan plan(Choice choice) {
-    choice.extra_guesses = largest(1, settings_.guesses, [&](int extra) {
-      choice.extra_guesses = extra;
-      return fits(choice, settings_.fit_margin / 2);
-    });
-    Plan plan{choice.placement, capacity(choice), footprints(choice), streamed_runs(model_, choice.placement)};
-    plan.capacity.spill_bytes = spill_bytes(plan);
-    return plan;
-  }
-
- private:
-  bool on_gpu(const Choice& choice) const {
-    return std::ranges::any_of(gpus_of(choice.placement), [&](Side side) { return budgets_[side].device->is_gpu(); });
-  }
+  int extra_sequences(int limit) const { return std::min(limit, settings_.most_sequences) - settings_.sequences; }
 
   int last_resort() const { return std::min({settings_.fit_context, kLastResortContext, wanted_context_}); }
 
   void note_host_weights(const Placement& placement) {
     const int step = std::max(settings_.step_tokens.value_or(kSmallestStep), kHostStep);
-    host_weights_ = measure({placement, last_resort(), step}, kHost).weights;
+    host_weights_ = scales_.weigh(placement, capacity({placement, last_resort(), step}), kHost).weights;
   }
 
   int smallest_context(int floor) const {
@@ -213,27 +261,49 @@ class Planner {
   const PerSide<Footprint>& footprints(const Choice& choice) {
     const auto known = std::ranges::find(measured_, choice, &Measured::first);
     if (known != measured_.end()) return known->second;
-    if (!scales_ || scales_->placement != choice.placement) scales_.emplace(model_, choice.placement);
-    return measured_.emplace_back(choice, scales_->weigh(capacity(choice), budgets_)).second;
+    return measured_.emplace_back(choice, scales_.weigh(choice.placement, capacity(choice))).second;
+  }
+
+  Plan plan_of(const Choice& choice) {
+    return {choice.placement, capacity(choice), footprints(choice), streamed_runs(model_, choice.placement),
+            scales_.place(choice.placement)};
   }
 
   Footprint measure(const Choice& choice, Side side) { return footprints(choice)[side]; }
 
   size_t total_bytes(const Choice& choice) {
     const PerSide<Footprint>& all = footprints(choice);
-    return all[kHost].total() + gpu_bytes(all);
+    return all[kHost].total() + gpu_bytes(all) + program_bytes(model_.facts, {choice.placement, capacity(choice)});
   }
 
-  // The first that lacks room, of the host alone or of all the sides from kGpu on.
-  std::optional<Side> lacking(Side side, const Choice& choice, size_t margin) {
-    for (const Side each : side == kHost ? std::vector{kHost} : gpus_of(choice.placement)) {
-      const size_t needed = measure(choice, each).total();
-      if (needed != 0 && needed + margin > budgets_[each].bytes) return each;
-    }
-    return std::nullopt;
+  // Bytes that a side lacks, or less than 0 if it has some to spare.
+  double excess_on(Side side, const PerSide<Footprint>& all, size_t margin) const {
+    return over(all[side].total() == 0 ? 0 : all[side].total() + margin, budgets_[side].bytes);
   }
 
-  bool has_room(Side side, const Choice& choice, size_t margin) { return !lacking(side, choice, margin); }
+  Side fullest_gpu(const PerSide<Footprint>& all, size_t margin) const {
+    return std::ranges::max(members_, {}, [&](Side side) { return excess_on(side, all, margin); });
+  }
+
+  double gpu_excess(const PerSide<Footprint>& all, size_t margin) const {
+    return gpu_bytes(all) == 0 ? over(0, kAnyBytes) : excess_on(fullest_gpu(all, margin), all, margin);
+  }
+
+  // The CPU leaves weights in the file when RAM is short, which is too high a price for a longer context.
+  double excess(const PerSide<Footprint>& all, const Placement& placement, size_t margin) const {
+    const double left_out = placement.gpu_embeddings ? 0 : over(host_weights_, all[kHost].weights);
+    const double host = excess_on(kHost, all, margin);
+    return std::max(gpu_excess(all, margin), left_out > 0 ? left_out + std::max(host, 0.0) : host);
+  }
+
+  double excess(const Choice& choice, size_t margin) { return excess(footprints(choice), choice.placement, margin); }
+  bool fits(const Choice& choice, size_t margin) { return excess(choice, margin) <= 0; }
+
+  // kGpu stands for all of them.
+  bool has_room(Side side, const Choice& choice, size_t margin) {
+    const PerSide<Footprint>& all = footprints(choice);
+    return (side == kHost ? excess_on(kHost, all, margin) : gpu_excess(all, margin)) <= 0;
+  }
 
   // Moves layers between the GPUs until they are about equally full, and says whether it moved any.
   bool balance(Choice& choice) {
@@ -246,17 +316,10 @@ class Planner {
     return layer_counts(choice.placement) != layer_counts(before);
   }
 
-  // The CPU leaves weights in the file when RAM is short, which is too high a price for a longer context.
-  bool fits(const Choice& choice, size_t margin) {
-    return has_room(kGpu, choice, margin) && has_room(kHost, choice, margin) &&
-           (choice.placement.gpu_embeddings || measure(choice, kHost).weights >= host_weights_);
-  }
-
   // Without -ngl, the GPU takes every layer but its experts, from the head down, and then the experts too.
   Placement place(Choice choice) {
     const int all = layers_ + 1;
     choice.placement.gpu_layers = all;
-    members_ = gpus_of({.gpu_layers = all, .shares = choice.placement.shares, .by_tensor = true});
     if (budgets_[members_[0]].device == nullptr) return {};
     const int host_experts = std::clamp(settings_.cpu_moe_layers, 0, layers_);
     const bool has_experts = std::ranges::any_of(model_.program.stages[0].ops,
@@ -272,28 +335,28 @@ class Planner {
       return move_to(std::clamp(settings_.gpu_layers.value_or(all), 0, all), host_experts);
     }
     Placement best{.cpu_moe_layers = host_experts + movable_experts};
-    largest(1, all + movable_experts, [&](int level) {
+    largest_within(1, all + movable_experts, [&](int level) {
       move_to(std::min(level, all), host_experts + movable_experts - std::max(level - all, 0));
-      const bool passes = has_room(kGpu, choice, settings_.fit_margin);
-      if (passes) best = choice.placement;
-      return passes;
+      const double excess = gpu_excess(footprints(choice), settings_.fit_margin);
+      if (excess <= 0) best = choice.placement;
+      return excess;
     });
     return best;
   }
 
   void widen_step(Choice& choice, int limit, size_t margin) {
-    while (!settings_.step_tokens && choice.step < limit &&
-           fits({choice.placement, choice.context, 2 * choice.step}, margin)) {
-      choice.step *= 2;
+    for (Choice wider = choice; !settings_.step_tokens && choice.step < limit; choice = wider) {
+      wider.step = std::min(2 * choice.step, limit);
+      if (!fits(wider, margin)) return;
     }
   }
 
-  void add_sequences(Choice& choice, int limit, size_t margin, size_t most_bytes) {
-    const int most = std::min(limit, settings_.most_sequences) - settings_.sequences;
-    Choice wider = choice;
-    choice.extra_sequences = largest(choice.extra_sequences + 1, most, [&](int extra) {
-      wider.extra_sequences = extra;
-      return fits(wider, margin) && total_bytes(wider) <= most_bytes;
+  // One of the choice's numbers, as far as fits.
+  void raise(Choice& choice, int Choice::* number, int limit, size_t margin, size_t most_bytes = kAnyBytes) {
+    if (limit <= choice.*number || !fits(choice, margin)) return;
+    choice.*number = largest_within(choice.*number, limit, [&](int tried) {
+      choice.*number = tried;
+      return std::max(excess(choice, margin), over(total_bytes(choice), most_bytes));
     });
   }
 
@@ -311,7 +374,8 @@ class Planner {
     for (int step = plain.step; step >= settings_.step_tokens.value_or(kSmallestStep); step /= 2) {
       for (const bool experts : {true, false}) {
         for (const size_t buffer : kStreamBuffers) {
-          Choice choice{plain.placement, plain.context, step, plain.extra_sequences};
+          Choice choice = plain;
+          choice.step = step;
           const int tokens = std::min(capacity(choice).step_tokens, plain.context);
           choice.placement.streaming = {buffer, tokens, experts};
           const std::vector<StreamedRun> runs = streamed_runs(model_, choice.placement);
@@ -327,26 +391,26 @@ class Planner {
     return best;
   }
 
-  // `limit` itself, or a whole number of pages, or 0.
-  int largest_context(Choice choice, int limit, size_t margin) {
+  // `limit` itself, or a whole number of pages, or less than `least` if that does not fit.
+  int largest_context(Choice choice, int least, int limit, size_t margin) {
     const auto context_of = [&](int pages) { return std::min(pages * kPageTokens, limit); };
-    return context_of(largest(1, ceil_div(limit, kPageTokens), [&](int pages) {
+    return context_of(largest_within(ceil_div(least, kPageTokens), ceil_div(limit, kPageTokens), [&](int pages) {
       choice.context = context_of(pages);
-      return fits(choice, margin);
+      return excess(choice, margin);
     }));
   }
 
   [[noreturn]] void refuse(const Choice& choice) {
-    const Side side = lacking(kGpu, choice, 0).value_or(kHost);
-    const int context = largest_context(choice, choice.context, 0);
+    const Side side = has_room(kGpu, choice, 0) ? kHost : fullest_gpu(footprints(choice), 0);
+    const int context = largest_context(choice, 1, choice.context, 0);
     std::string advice =
         context == 0 ? "no context is small enough" : fmt::format("-c {} is the most that fits", context);
     if (side != kHost && on_gpu(choice)) {
       Choice fewer = choice;
-      const int layers = largest(1, choice.placement.gpu_layers, [&](int count) {
+      const int layers = largest_within(1, choice.placement.gpu_layers, [&](int count) {
         fewer.placement.gpu_layers = count;
         balance(fewer);
-        return has_room(kGpu, fewer, 0);
+        return gpu_excess(footprints(fewer), 0);
       });
       advice = fmt::format("-ngl {} is the most that fits this context, and with -ngl {}, {}", layers,
                            choice.placement.gpu_layers, advice);
@@ -354,7 +418,7 @@ class Planner {
     throw Misfit(fmt::format("the model needs {} MiB on {} for a context of {}, but {} MiB is free; {}",
                              mib(measure(choice, side).total()), budgets_[side].device->name(), choice.context,
                              budgets_[side].bytes >> 20, advice),
-                 {choice.placement, capacity(choice), footprints(choice)});
+                 plan_of(choice));
   }
 
   const Model& model_;
@@ -362,9 +426,9 @@ class Planner {
   const PerSide<Budget>& budgets_;
   const int layers_;
   const int wanted_context_;
-  size_t host_weights_ = 0;    // bytes that the CPU keeps in RAM beside a short context
-  std::vector<Side> members_;  // that may get a share
-  std::optional<Scales> scales_;
+  const std::vector<Side> members_;  // that may get a share
+  Scales scales_;
+  size_t host_weights_ = 0;  // bytes that the CPU keeps in RAM beside a short context
   using Measured = std::pair<Choice, PerSide<Footprint>>;
   std::deque<Measured> measured_;
 };
@@ -372,24 +436,29 @@ class Planner {
 }  // namespace
 
 Plan plan_on(const Model& model, const LoadSettings& settings, const PerSide<Budget>& budgets, const Placement& split) {
-  Planner planner(model, settings, budgets);
+  Planner planner(model, settings, budgets, split);
   return planner.plan(planner.choose(split));
-}
-
-PerSide<Footprint> footprints_of(const Model& model, const Placement& placement, const Capacity& capacity,
-                                 const PerSide<Budget>& budgets) {
-  return Scales(model, placement).weigh(capacity, budgets);
 }
 
 std::optional<Plan> plan_free_drafter(const Plan& plain, const Model& drafted, const LoadSettings& settings,
                                       const PerSide<Budget>& budgets) {
-  const Choice choice{plain.placement, plain.capacity.context, plain.capacity.step_tokens,
-                      plain.capacity.running - settings.sequences};
-  Planner planner(drafted, settings, budgets);
-  if (!planner.can_draft(choice)) return std::nullopt;
-  Plan plan = planner.plan(choice);
+  Planner planner(drafted, settings, budgets, plain.placement);
+  const std::optional<Choice> choice = planner.choose_beside(plain);
+  if (!choice) return std::nullopt;
+  Plan plan = planner.plan(*choice);
+  plan.link_seconds = plain.link_seconds;
   plan.reason = plain.reason;
   return plan;
+}
+
+int largest_context(const Model& model, const Plan& plan, LoadSettings settings, const PerSide<Budget>& budgets) {
+  settings.context = 0;
+  return Planner(model, settings, budgets, plan.placement, plan.placed).longest_beside(plan);
+}
+
+size_t weights_left_in_file(const Plan& plan) {
+  const size_t needed = host_matrix_bytes(*plan.placed);
+  return needed - std::min(needed, plan.footprints[kHost].weights);
 }
 
 }  // namespace hearth

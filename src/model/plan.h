@@ -5,24 +5,22 @@
 #include "base/error.h"
 #include "base/portable.h"
 #include "model/runner.h"
+#include "model/scales.h"
 #include "model/settings.h"
 #include "model/streaming.h"
 
 namespace hearth {
 
-// A device and the memory that is free on it.
-struct Budget {
-  const Device* device = nullptr;  // null: there is none
-  size_t bytes = 0;
-  double bytes_per_second = 0;  // 0: not known
-};
+constexpr double kUsualLinkSeconds = 25e-6;
 
 struct Plan {
   Placement placement;
   Capacity capacity;
   PerSide<Footprint> footprints;
   std::vector<StreamedRun> streamed;
-  std::string reason;  // for the split, where there was a choice of devices
+  std::shared_ptr<const PlacedModel> placed;
+  std::string reason;                       // for the split, where there was a choice of devices
+  double link_seconds = kUsualLinkSeconds;  // for a sum in a tensor split
 };
 
 // Says what would fit.
@@ -41,8 +39,6 @@ inline size_t gpu_bytes(const PerSide<Footprint>& footprints) {
   return bytes;
 }
 
-constexpr double kUsualLinkSeconds = 25e-6;
-
 // Seconds that the sides take to add up a token's results. Fails if they cannot. Empty: a usual figure is assumed.
 using LinkTimer = std::function<double(const std::vector<Side>&)>;
 
@@ -54,12 +50,15 @@ Plan make_plan(const Model& model, const LoadSettings& settings, const PerSide<B
 // gave them.
 Plan plan_on(const Model& model, const LoadSettings& settings, const PerSide<Budget>& budgets, const Placement& split);
 
-// A model's plan with room added for the drafter of `drafted`, if that takes nothing away.
+// A model's plan with room added for the drafter of `drafted`, if that takes no layer and no context away.
 std::optional<Plan> plan_free_drafter(const Plan& plain, const Model& drafted, const LoadSettings& settings,
                                       const PerSide<Budget>& budgets);
 
-PerSide<Footprint> footprints_of(const Model& model, const Placement& placement, const Capacity& capacity,
-                                 const PerSide<Budget>& budgets);
+// Up to the trained length, with the layers where the plan has them and the CPU's weights in RAM; 0 if there is none.
+int largest_context(const Model& model, const Plan& plan, LoadSettings settings, const PerSide<Budget>& budgets);
+
+// Bytes of the matrices that the CPU multiplies and RAM does not hold.
+size_t weights_left_in_file(const Plan& plan);
 
 // Of RAM, beside the devices' own: the program, the vocabulary, buffers for loading and requests under way.
 size_t program_bytes(const ModelFacts& facts, const Plan& plan);

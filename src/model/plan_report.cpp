@@ -39,8 +39,11 @@ std::string share_of(Side side, const Plan& plan, const ModelFacts& facts) {
 }
 
 size_t program_bytes(const ModelFacts& facts, const Plan& plan) {
-  constexpr size_t kFixed = size_t{32} << 20, kForToken = 200, kForGpu = size_t{400} << 20;
-  return kFixed + kForToken * facts.vocabulary + (plan.placement.gpu_layers > 0 ? kForGpu : 0);
+  constexpr size_t kFixed = size_t{24} << 20, kForToken = 140, kForGpu = size_t{400} << 20;
+  // Log-probabilities and grammars need a copy of a step's results.
+  const size_t results =
+      sizeof(float) * plan.capacity.step_outputs * (facts.embedding != 0 ? facts.embedding : facts.vocabulary);
+  return kFixed + kForToken * facts.vocabulary + results + (plan.placement.gpu_layers > 0 ? kForGpu : 0);
 }
 
 std::vector<DeviceMemory> memory_of(const Plan& plan, const ModelFacts& facts, const PerSide<Budget>& budgets) {

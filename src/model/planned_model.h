@@ -7,7 +7,7 @@ namespace hearth {
 
 struct WantedModel {
   Model model;                   // with the drafter that the user named
-  std::optional<Model> drafted;  // with one that is taken only if it costs nothing
+  std::optional<Model> drafted;  // with one that is taken only if it costs no layer and no context
 };
 
 WantedModel wanted_model(const ModelFile& file, const LoadSettings& settings);
@@ -16,7 +16,7 @@ WantedModel wanted_model(const ModelFile& file, const LoadSettings& settings);
 Hardware find_hardware(const ModelFile& file, const Model& model, const LoadSettings& settings);
 
 struct PlannedModel {
-  Model model;
+  const Model& model;  // one of the wanted ones
   Plan plan;
   std::vector<std::string> lines;  // that say what was chosen
 };

@@ -1,9 +1,13 @@
 """Each drafter behind the real server: it drafts, and no token or log-probability changes."""
 
+import hashlib
+import re
+
 import httpx
 import pytest
 
-from harness import HEARTH, refusal, run, serving
+from e2e.mock_hub import REPO
+from harness import HEARTH, hearth, launched, refusal, run, serving
 from oracle.logits import write_as_gguf
 
 COMMON = dict(prompt="one two three, one two three, one two", n_predict=70, seed=3, n_probs=2, return_tokens=True)
@@ -47,3 +51,30 @@ def test_a_file_beside_the_model_drafts_unless_it_is_for_another(tmp_path):
     assert "the drafter is left out" in run(HEARTH, *arguments).stderr
     assert "width 512, not 256" in refusal(*arguments, "-md", side)
     assert "no MTP block" in refusal("run", "-m", "random:tiny-qwen35", "--spec-type", "draft-mtp", "-p", "Hello")
+
+
+def drafts_and_log(*flags):
+    with launched(HEARTH, "serve", "-c", 256, "-t", 1, *flags) as server:
+        body = COMMON | REQUESTS[0] | {"n_predict": 8}
+        reply = httpx.post(server.url + "/completion", json=body, trust_env=False, timeout=120).json()
+        return reply["timings"].get("draft_n", 0), server.log()
+
+
+def test_drafters_come_from_the_hub_and_from_ollamas_registry(registry, tmp_path):
+    model = write_as_gguf("random:tiny-gemma4", tmp_path / "model.gguf")
+    assistant = write_as_gguf("random:tiny-gemma4-assistant", tmp_path / "assistant.gguf").read_bytes()
+    named = ["--spec-type", "draft-mtp"]  # so that it drafts whatever that costs
+
+    registry.files = {"small-Q8_0.gguf": model.read_bytes()}
+    guesses, log = drafts_and_log("-m", model, "-hfd", f"{REPO}:Q8_0", "--spec-type", "draft-simple")
+    assert guesses > 0 and re.search(r"drafting with .*small-Q8_0.gguf", log)
+
+    registry.commit = "b" * 40
+    registry.files = {"tiny-Q4_K_M.gguf": model.read_bytes(), "mtp-tiny-Q8_0.gguf": assistant}
+    assert re.search(r"drafting with .*mtp-tiny-Q8_0.gguf", drafts_and_log("-hf", REPO)[1])
+    assert drafts_and_log("-hf", REPO, *named)[0] > 0
+
+    registry.publish("tiny:latest", model=model.read_bytes(), draft=assistant)
+    hearth("pull", "tiny")
+    assert re.search(f"drafting with .*{hashlib.sha256(assistant).hexdigest()}", drafts_and_log("-m", "tiny")[1])
+    assert drafts_and_log("-m", "tiny", *named)[0] > 0

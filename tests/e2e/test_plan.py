@@ -3,14 +3,14 @@
 import json
 import re
 import shlex
-import subprocess
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from mock_hub import REPO, MockHub
 
-from harness import HEARTH, hearth, refusal, run, serving
+from harness import HEARTH, hearth, launched, refusal, run, serving
 
 GIB = 1 << 30
 
@@ -101,10 +101,18 @@ def test_a_repository_is_planned_from_its_headers_alone(tmp_path, monkeypatch):
     assert one["host"] | {"free_bytes": 0} == plan("-m", tmp_path / "m.gguf", "-c", 512)["host"] | {"free_bytes": 0}
 
 
+# A slice of every family, with each kind of its layers.
 SHAPES = [
-    "Llama-3.2-1B:Q4_K_M:block_count=4",
+    "Qwen3-0.6B:Q4_K_M:block_count=2",
+    "Llama-3.2-1B:Q4_K_M:block_count=2",
+    "Ministral-3-3B:Q4_K_M:block_count=1",
+    "granite-4.1-8b:Q4_K_M:block_count=1",
+    "Qwen2.5-0.5B:Q4_K_M:block_count=4",
+    "Qwen3-30B-A3B:Q4_K_M:block_count=1",
     "Qwen3.5-0.8B:Q4_K_M:block_count=8",
+    "Qwen3.6-35B-A3B-MTP:Q4_K_M:block_count=4",
     "LFM2.5-1.2B:Q4_K_M:block_count=6",
+    "gemma-4-E4B:Q4_K_M:block_count=6",
     "gemma-4-26B-A4B:Q4_K_M:block_count=6",
     "gpt-oss-20b:Q4_K_M:block_count=2",
 ]
@@ -112,18 +120,25 @@ SHAPES = [
 
 @pytest.mark.parametrize("shape", [SHAPES[0], *(pytest.param(shape, marks=pytest.mark.slow) for shape in SHAPES[1:])])
 def test_peak_memory_at_full_context_is_just_within_the_plan(shape):
-    flags = ["-m", "random:" + shape, "-c", "1024", "--cache-ram", "32", "-t", "1"]
-    with subprocess.Popen([HEARTH, "serve", *flags, "--port", "0"], stderr=subprocess.PIPE, text=True) as server:
-        try:
-            log = ""
-            while "ready" not in log and "loaded" not in log:
-                log += server.stderr.readline()
-                assert server.poll() is None, log
-            url = re.search(r"http://[\d.:]+", log)[0]
-            for first in (300, 400):
-                body = {"prompt": [first + i % 90 for i in range(1000)], "n_predict": 23, "ignore_eos": True}
-                urllib.request.urlopen(url + "/completion", json.dumps(body).encode()).close()
-            peak = 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.pid}/status").read_text())[1])
-        finally:
-            server.terminate()
-    assert 0.85 <= peak / plan(*flags)["host_bytes"] <= 1
+    """For a lone client whose prompts overflow the cache, and then with every slot, long guesses and their logits."""
+    flags = ["-m", "random:" + shape, "-c", 576, "--cache-ram", 8, "-t", 1]
+    planned = plan(*flags)
+    with launched(HEARTH, "serve", *flags) as server:
+
+        def complete(first, length, **more):
+            body = {"prompt": [first + i % 9 for i in range(length)], "n_predict": 15, "ignore_eos": True, **more}
+            urllib.request.urlopen(server.url + "/completion", json.dumps(body).encode()).close()
+
+        def peak():
+            status = Path(f"/proc/{server.process.pid}/status").read_text()
+            return 1024 * int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / planned["host_bytes"]
+
+        for first in (300, 400, 500):
+            complete(first, 560)
+        alone = peak()
+        repeating = {"n_predict": 40, "n_probs": 1, "temperature": 0, "logit_bias": [[700, 1000]]}
+        with ThreadPoolExecutor(planned["parallel"]) as pool:
+            list(pool.map(lambda first: complete(first, 3, **repeating), range(600, 600 + planned["parallel"])))
+        complete(700, 1, **repeating | {"n_predict": 200})
+        print(f"{shape}: {alone:.0%} alone, {peak():.0%} in a crowd")
+        assert 0.85 <= alone <= peak() <= 1

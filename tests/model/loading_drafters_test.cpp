@@ -64,6 +64,19 @@ TEST_F(PlanningDrafters, AChosenOneCostsNoLayerAndNoContext) {
   }
 }
 
+TEST_F(PlanningDrafters, AChosenOneTakesTheRoomOfAWideStepAndOfFurtherRequests) {
+  const LoadSettings settings{.most_sequences = 8, .guesses = 63};
+  const Pairing large{"Qwen3.6-27B-MTP"};
+  const Plan alone = make_plan(large.plain(), settings, budgets(23639));
+  ASSERT_LT(alone.capacity.context, 262144);
+  const Plan plan = plan_free_drafter(alone, large.drafted(65536), settings, budgets(23639)).value_or(Plan{});
+  EXPECT_EQ(plan.capacity.context, alone.capacity.context);
+  EXPECT_EQ(plan.placement.gpu_layers, alone.placement.gpu_layers);
+  EXPECT_GE(plan.capacity.step_tokens, 512);
+  EXPECT_GE(plan.capacity.running, 2);
+  EXPECT_LE(plan.footprints[kGpu].total(), size_t{23639 - 128} << 20);
+}
+
 TEST_F(PlanningDrafters, ANamedOneIsPaidForWithContext) {
   const LoadSettings settings{.guesses = 63, .least_guesses = 3};
   const Plan alone = make_plan(plain_, {}, budgets(2500));

@@ -3,12 +3,14 @@
 #include <gmock/gmock.h>
 
 #include <map>
+#include <random>
 
 #include "base/error.h"
 #include "device/cpu/cpu_device.h"
 #include "device/reference/reference_device.h"
 #include "model/devices.h"
 #include "model/load.h"
+#include "model/search.h"
 
 namespace hearth {
 namespace {
@@ -171,6 +173,23 @@ TEST_F(Planning, AModelLargerThanRamStartsWithAShortContext) {
   const Capacity capacity = plan("gemma-4-31B", 0, {}, 8000).capacity;
   EXPECT_THAT(capacity.context, AllOf(testing::Ge(4096), testing::Lt(8192)));
   EXPECT_EQ(capacity.step_tokens, 512);
+}
+
+TEST(LargestWithin, FindsWhatALinearSearchFindsOnAnyStaircaseAndALineInFourTries) {
+  std::mt19937 random(1);
+  for (int round = 0; round < 500; ++round) {
+    std::vector<double> excess(random() % 300);
+    double height = -static_cast<double>(random() % 3000);
+    for (double& each : excess) each = height += random() % 8 == 0 ? 1 << random() % 12 : 0;
+    int tries = 0;
+    const int found =
+        largest_within(0, static_cast<int>(excess.size()) - 1, [&](int n) { return ++tries, excess.at(n); });
+    EXPECT_EQ(found, std::ranges::upper_bound(excess, 0) - excess.begin() - 1);
+    EXPECT_LT(tries, 40);
+  }
+  int tries = 0;
+  EXPECT_EQ(largest_within(1, 4096, [&](int n) { return ++tries, 1e6 * (n - 1234.5); }), 1234);
+  EXPECT_EQ(tries, 4);
 }
 
 TEST(ChoosingGpus, FollowsTheSettings) {

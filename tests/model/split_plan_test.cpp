@@ -4,6 +4,7 @@
 #include "device/cpu/cpu_device.h"
 #include "model/load.h"
 #include "model/planned_model.h"
+#include "model/speed/kept.h"
 #include "scratch.h"
 
 namespace hearth {
@@ -44,6 +45,25 @@ TEST(SplitPlans, TheLinkDecidesTheMode) {
   EXPECT_EQ(slow.placement.gpu_layers, 41);
   EXPECT_THAT(slow.reason, HasSubstr("takes 500 µs"));
   EXPECT_EQ(with_link([]() -> double { fail("it is broken"); }).reason, "layer split, as it is broken");
+}
+
+TEST(SplitPlans, TheFirstTimingOfALinkDecidesEveryLaterStart) {
+  const Scratch cache;
+  setenv("XDG_CACHE_HOME", cache.path().c_str(), 1);
+  const auto takes_tensor_split = [](double seconds, const std::string& setting) {
+    const LoadSettings settings{.context = 1024};
+    Hardware hardware;
+    for (int side = 0; side < 3; ++side) hardware.add(make_cpu_member(1), 4096 * kMiB);
+    hardware.time_link_with([&](const auto&) { return seconds; }, setting, settings);
+    const Model model = build_model(open_model("random:Qwen3-0.6B:block_count=2:vocab_size=1024"));
+    return make_plan(model, settings, hardware.budgets, hardware.link).placement.by_tensor;
+  };
+  EXPECT_TRUE(takes_tensor_split(1e-6, "here"));
+  EXPECT_TRUE(takes_tensor_split(1e-3, "here"));
+  EXPECT_FALSE(takes_tensor_split(1e-3, "elsewhere"));
+  forget_measurements();
+  EXPECT_FALSE(takes_tensor_split(1e-3, "here"));
+  unsetenv("XDG_CACHE_HOME");
 }
 
 TEST(SplitPlans, UnequalCardsFillEvenlyInBothModesAndTheCpuTakesTheRest) {

@@ -3,10 +3,10 @@
 
 #include <algorithm>
 
-#include "base/file.h"
+#include "base/log.h"
 #include "cli/version.h"
 #include "model/speed/cards.h"
-#include "store/paths.h"
+#include "model/speed/kept.h"
 
 namespace hearth {
 namespace {
@@ -31,40 +31,23 @@ Hardware hardware_for(const Options& options) {
   return hardware;
 }
 
-std::filesystem::path rates_file(int threads) {
-  std::filesystem::path cache = path_variable({"XDG_CACHE_HOME"});
-  if (cache.empty() && !path_variable({"HOME"}).empty()) cache = path_variable({"HOME"}) / ".cache";
-  return cache.empty() ? cache : cache / "hearth" / fmt::format("cpu-rates-{}-threads", threads);
-}
-
 }  // namespace
 
 Machine::Machine(const Options& options)
     : hardware_(hardware_for(options)),
       threads_(options.load.threads > 0 ? options.load.threads : default_thread_count()),
-      measure_again_(options.plan.measure_again),
-      cards_are_guessed_(options.plan.gpu_names.empty() && !options.plan.gpu_bytes.empty()) {}
+      cards_are_guessed_(options.plan.gpu_names.empty() && !options.plan.gpu_bytes.empty()) {
+  if (options.plan.measure_again) forget_measurements();
+}
 
-// The file is a line that names what was measured, and the rates as they lie in memory.
 const CpuRates& Machine::cpu_rates() {
   std::call_once(once_, [&] {
-    const std::filesystem::path path = rates_file(threads_);
-    const std::string heading = fmt::format("{} {}\n", version().commit, hardware_.devices[kHost]->description());
-    const std::string saved = !measure_again_ && has_size(path, heading.size() + sizeof rates_) ? read_file(path) : "";
-    if (saved.starts_with(heading)) {
-      saved.copy(reinterpret_cast<char*>(&rates_), sizeof rates_, heading.size());
-      return;
-    }
-    log_info("timing this CPU on {} threads, once", threads_);
-    rates_ = measure_cpu_rates(threads_);
-    try {
-      make_folder(path.parent_path());
-      const AtomicFile file(path);
-      file.write(heading + std::string(reinterpret_cast<const char*>(&rates_), sizeof rates_));
-      file.commit();
-    } catch (const Error& error) {
-      log_warning("the rates are not kept: {}", error.what());
-    }
+    measure_once(fmt::format("cpu-on-{}-threads", threads_),
+                 fmt::format("{} {}", version().commit, hardware_.devices[kHost]->description()),
+                 std::as_writable_bytes(std::span(&rates_, 1)), [&] {
+                   log_info("timing this CPU on {} threads, once", threads_);
+                   rates_ = measure_cpu_rates(threads_);
+                 });
   });
   return rates_;
 }

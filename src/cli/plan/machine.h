@@ -26,7 +26,6 @@ class Machine {
  private:
   Hardware hardware_;
   int threads_;
-  bool measure_again_;
   bool cards_are_guessed_;  // only their memory was given
   std::once_flag once_;
   CpuRates rates_;

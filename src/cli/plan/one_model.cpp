@@ -27,8 +27,10 @@ class Report {
     if (model.first_draft_op || model.companion) {
       LoadSettings without = settings_;
       without.drafter = {};
-      plain =
-          footprints_of(wanted_model(file, without).model, plan.placement, plan.capacity, machine.hardware().budgets);
+      const auto weigh = [&](const Model& alone) {
+        return Scales(alone, machine.hardware().budgets).weigh(plan.placement, plan.capacity);
+      };
+      plain = wanted_.drafted ? weigh(wanted_.model) : weigh(wanted_model(file, without).model);
     }
     std::vector<Side> sides = gpus_of(plan.placement);
     sides.push_back(kHost);
@@ -38,7 +40,7 @@ class Report {
     }
     rows_.back().program = program_bytes(model.facts, plan);
     rows_.back().prompts = settings_.cache_ram ? plan.capacity.spill_bytes : 0;
-    largest_context_ = largest_context();
+    largest_context_ = find_largest_context();
   }
 
   void print_text() const {
@@ -122,25 +124,12 @@ class Report {
   }
 
  private:
-  // Up to the trained length, with the layers where they are.
-  int largest_context() const {
-    const Plan& plan = verdict_.planned.plan;
-    if (verdict_.fits() && (!settings_.context || plan.capacity.context >= wanted_.model.facts.trained_context))
-      return plan.capacity.context;
-    LoadSettings open = settings_;
-    open.context.reset();
-    open.fit = true;
-    open.fit_context = kPageTokens;
-    open.stream = false;
-    open.most_sequences = 1;
-    open.guesses = open.least_guesses;
-    if (verdict_.starts) {
-      open.gpu_layers = plan.placement.gpu_layers;
-      open.cpu_moe_layers = plan.placement.cpu_moe_layers;
-    }
-    const Verdict widest = judge({wanted_.model}, open, machine_);
-    return std::max(widest.fits() ? widest.planned.plan.capacity.context : 0,
-                    verdict_.fits() ? plan.capacity.context : 0);
+  int find_largest_context() const {
+    Plan plan = verdict_.planned.plan;
+    const int fitting = verdict_.fits() ? plan.capacity.context : 0;
+    if (verdict_.fits() && (!settings_.context || fitting >= wanted_.model.facts.trained_context)) return fitting;
+    if (wanted_.drafted) plan.placed = nullptr;  // that drafter would give way
+    return std::max(fitting, largest_context(wanted_.model, plan, settings_, machine_.hardware().budgets));
   }
 
   const LoadSettings& settings_;

@@ -6,7 +6,6 @@
 #include "cli/commands.h"
 #include "cli/loading.h"
 #include "model/ollama_dialect.h"
-#include "model/work.h"
 
 namespace hearth {
 
@@ -18,19 +17,12 @@ bool Verdict::is_whole(const Machine& machine) const {
 
 Verdict judge(const WantedModel& wanted, const LoadSettings& settings, Machine& machine) try {
   Verdict verdict{.planned = plan_model(wanted, settings, machine.hardware()), .starts = true};
-  const auto& [model, plan, lines] = verdict.planned;
-  double needed = 0;
-  for (const Work::Matrix& matrix : Work(split_program(model, plan.placement).programs[kHost]).matrices)
-    needed += matrix.all_bytes;
-  // A drafter's matrices may be the model's over again.
-  const double lacking = needed - static_cast<double>(plan.footprints[kHost].weights);
-  if (lacking > 0.02 * needed) {
-    verdict.problem =
-        fmt::format("it starts, but {} MiB of weights do not fit in RAM and are read from the file at every step",
-                    mib(static_cast<size_t>(lacking)));
+  const Plan& plan = verdict.planned.plan;
+  if (const size_t lacking = weights_left_in_file(plan); lacking > 0) {
+    verdict.problem = fmt::format(
+        "it starts, but {} MiB of weights do not fit in RAM and are read from the file at every step", mib(lacking));
   } else {
-    verdict.speed =
-        forecast_speed(model, plan, machine.hardware(), [&]() -> const CpuRates& { return machine.cpu_rates(); });
+    verdict.speed = forecast_speed(plan, machine.hardware(), [&]() -> const CpuRates& { return machine.cpu_rates(); });
   }
   return verdict;
 } catch (const Misfit& misfit) {

@@ -104,7 +104,7 @@ class RemoteDevice final : public Device {
   bool is_gpu_;
 };
 
-// Half of the median round trip of a token's worth of bytes, to the slowest rank.
+// Half of the quickest round trip of a token's worth of bytes, to the slowest rank.
 double time_link(const std::vector<Peer>& peers) {
   double slowest = 0;
   for (const Peer& peer : peers) {
@@ -114,8 +114,7 @@ double time_link(const std::vector<Peer>& peers) {
       peer.ask(Order::echo, wire::Bytes(16 << 10));
       trip = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     }
-    std::ranges::sort(trips);
-    slowest = std::max(slowest, trips[trips.size() / 2] / 2);
+    slowest = std::max(slowest, std::ranges::min(trips) / 2);
   }
   return slowest;
 }
@@ -152,7 +151,9 @@ Hardware Cluster::find_hardware(const ModelFile& file, const LoadSettings& setti
     const auto bytes = opened.get<size_t>();
     hardware.add(std::move(device), bytes, opened.get<double>());
   }
-  hardware.link = [peers](const std::vector<Side>& /*all*/) { return time_link(peers); };
+  std::string hosts = "ranks on";
+  for (const auto& [host, cpus] : places) hosts += " " + host;
+  hardware.time_link_with([peers](const std::vector<Side>& /*all*/) { return time_link(peers); }, hosts, settings);
   return hardware;
 }
 

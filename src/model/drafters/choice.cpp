@@ -39,7 +39,7 @@ std::optional<Model> with_offered_drafter(const Model& model, const ModelFile& f
 
 void warn_of_costly_drafter(const DrafterSettings& settings) {
   log_warning(
-      "the drafter is left out: it would take memory from the model or its context; a smaller -c makes room, and so "
+      "the drafter is left out: it would cost layers or context; a smaller -c makes room, and so "
       "does naming it with {}",
       settings.source.empty() ? "--spec-type draft-mtp,ngram-simple" : "-md " + settings.source);
 }

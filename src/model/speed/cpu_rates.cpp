@@ -4,7 +4,6 @@
 #include <chrono>
 #include <numeric>
 
-#include "base/cpu_topology.h"
 #include "device/cpu/cpu_device.h"
 
 namespace hearth {
@@ -70,16 +69,6 @@ double time_operation(Device& device) {
   return trial.seconds(1) / kOperations;
 }
 
-// Far more than any cache holds.
-double time_byte(Device& device) {
-  constexpr int kColumns = 4 * kWidth;
-  Trial trial(device);
-  const size_t bytes = std::min(available_memory() / 4, size_t{640} << 20);
-  add_product(trial, WeightType::Q8_0, kColumns,
-              static_cast<int64_t>(bytes / stored_bytes(WeightType::Q8_0, kColumns)));
-  return trial.seconds(1, 15) / static_cast<double>(bytes);
-}
-
 CpuRates::Weights time_weights(Device& device, WeightType type, int64_t rows) {
   Trial trial(device);
   add_product(trial, type, kWidth, rows);
@@ -129,9 +118,10 @@ void time_delta_rule(Device& device, int heads, CpuRates& rates) {
 }  // namespace
 
 CpuRates measure_cpu_rates(int threads) {
+  CpuRates rates{.byte = 1 / measure_cpu_ceilings({.threads = threads}).read_bytes_per_second};
   const std::unique_ptr<Device> device = make_cpu_device(threads);
   const int scale = (threads + 1) / 2;  // so that each thread has its share of a real layer
-  CpuRates rates{.byte = time_byte(*device), .operation = time_operation(*device)};
+  rates.operation = time_operation(*device);
   for (const WeightInfo& info : weight_types()) {
     rates.weights[static_cast<size_t>(info.type)] =
         time_weights(*device, info.type, int64_t{kWidth} * std::min(scale, 4));

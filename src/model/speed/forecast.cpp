@@ -68,10 +68,9 @@ Seconds on_gpu(const Work& work, const GpuInfo& gpu, int position, int step) {
 
 class Forecaster {
  public:
-  Forecaster(const Model& model, const Plan& plan, const Hardware& hardware,
-             const std::function<const CpuRates&()>& cpu)
+  Forecaster(const Plan& plan, const Hardware& hardware, const std::function<const CpuRates&()>& cpu)
       : plan_(plan), hardware_(hardware), cpu_(cpu) {
-    const SplitProgram split = split_program(model, plan.placement);
+    const SplitProgram& split = plan.placed->split;
     for (const Program& program : split.programs) work_.emplace_back(program);
     first_gpu_ = split.first_gpu;
     legs_ = static_cast<int>(std::ranges::count(split.legs, false, &Leg::drafts));
@@ -103,7 +102,8 @@ class Forecaster {
     const std::optional<GpuInfo>& gpu = hardware_.cards[side];
     const Seconds own = gpu ? on_gpu(work, *gpu, position, step) : on_cpu(work, cpu_(), position, step);
     if (!gpu) return {own.prompt * sharers, own.generated * sharers};  // each has a part of the threads
-    return {own.prompt + work.gathered_bytes / kCopiedBytesPerSecond, own.generated + work.gathers * kUsualLinkSeconds};
+    return {own.prompt + work.gathered_bytes / kCopiedBytesPerSecond,
+            own.generated + work.gathers * plan_.link_seconds};
   }
 
   // The streamed weights cost their copy and the card's time in place of the CPU's.
@@ -132,9 +132,8 @@ class Forecaster {
 
 }  // namespace
 
-Forecast forecast_speed(const Model& model, const Plan& plan, const Hardware& hardware,
-                        const std::function<const CpuRates&()>& cpu) {
-  const Forecaster forecaster(model, plan, hardware, cpu);
+Forecast forecast_speed(const Plan& plan, const Hardware& hardware, const std::function<const CpuRates&()>& cpu) {
+  const Forecaster forecaster(plan, hardware, cpu);
   const int context = plan.capacity.context, step = std::min(plan.capacity.step_tokens, context);
   Forecast forecast{forecaster.at(0, step), forecaster.at(context - step, step)};
   forecast.full.generation = forecaster.at(context - 1, step).generation;

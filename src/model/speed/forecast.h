@@ -19,7 +19,6 @@ struct Forecast {
 };
 
 // `cpu` is called only if a CPU has a part.
-Forecast forecast_speed(const Model& model, const Plan& plan, const Hardware& hardware,
-                        const std::function<const CpuRates&()>& cpu);
+Forecast forecast_speed(const Plan& plan, const Hardware& hardware, const std::function<const CpuRates&()>& cpu);
 
 }  // namespace hearth

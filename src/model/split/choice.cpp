@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <ranges>
 
 #include "base/error.h"
@@ -18,7 +19,7 @@ constexpr double kLeastGain = 1.25;  // in generation, which makes up for slower
 class SplitChooser {
  public:
   SplitChooser(const Model& model, const LoadSettings& settings, const PerSide<Budget>& budgets, const LinkTimer& link)
-      : model_(model), settings_(settings), budgets_(budgets), link_(link) {
+      : model_(model), settings_(settings), budgets_(budgets), link_(link), work_(model.program) {
     for (Side side = kGpu; side < std::ssize(budgets) && budgets[side].device != nullptr; ++side)
       sides_.push_back(side);
     std::ranges::stable_sort(sides_, std::greater(), [&](Side side) { return budgets[side].bytes; });
@@ -35,22 +36,23 @@ class SplitChooser {
     }
     if (settings_.split_mode == SplitMode::tensor) {
       Plan plan = plan_on(model_, settings_, budgets_, among(sides_, true));
-      if (gpus_of(plan.placement).size() > 1)
-        plan.reason = fmt::format("tensor split; a sum across the devices takes {:.0f} µs", 1e6 * link_seconds(plan));
+      if (gpus_of(plan.placement).size() < 2) return plan;
+      plan.link_seconds = link_seconds(plan.placement);
+      plan.reason = "tensor split; " + link_text(plan.link_seconds);
       return plan;
     }
     // CPUs in the place of GPUs were named or launched to be used.
     const bool may_leave_out = is_free && budgets_[kGpu].device->is_gpu() && settings_.cluster == nullptr;
     for (size_t count = 1; may_leave_out && count < sides_.size(); ++count) {
       const std::vector<Side> fewer(sides_.begin(), sides_.begin() + static_cast<ptrdiff_t>(count));
+      if (!may_hold(fewer, wanted_context())) continue;
       std::optional<Plan> plan = try_plan(among(fewer, false));
       if (!plan || !is_complete(*plan)) continue;
-      if (count > 1) return faster_mode(*plan, fewer);
+      if (count > 1) return faster_mode(fewer, plan);
       plan->reason = "no split, as one device holds every layer and the whole context";
       return *plan;
     }
-    const Plan by_layer = plan_on(model_, settings_, budgets_, among(sides_, false));
-    return settings_.split_mode ? by_layer : faster_mode(by_layer, sides_);
+    return settings_.split_mode ? plan_on(model_, settings_, budgets_, among(sides_, false)) : faster_mode(sides_);
   }
 
  private:
@@ -79,59 +81,94 @@ class SplitChooser {
     return std::nullopt;
   }
 
+  int wanted_context() const {
+    return settings_.context.value_or(0) != 0 ? *settings_.context : model_.facts.trained_context;
+  }
+
   bool is_complete(const Plan& plan) const {
-    const int context = settings_.context.value_or(0) != 0 ? *settings_.context : model_.facts.trained_context;
-    return plan.capacity.context == context && plan.placement.cpu_moe_layers <= settings_.cpu_moe_layers &&
+    return plan.capacity.context == wanted_context() && plan.placement.cpu_moe_layers <= settings_.cpu_moe_layers &&
            (settings_.gpu_layers || plan.placement.gpu_layers > model_.facts.layers);
   }
 
-  double link_seconds(const Plan& plan) const { return link_ ? link_(gpus_of(plan.placement)) : kUsualLinkSeconds; }
-
-  // Of what the mode changes in a token's time: the devices read their weights one after another, or side by side.
-  double reading_seconds(const Plan& plan) const {
-    const SplitProgram split = split_program(model_, plan.placement);
-    double seconds = 0;
-    for (const Side side : gpus_of(plan.placement)) {
-      const Budget& budget = budgets_[side];
-      const double usual = budget.device->is_gpu() ? kUsualGpuBytesPerSecond : kUsualCpuBytesPerSecond;
-      const double own = Work(split.programs[side]).generation_bytes(0) /
-                         (budget.bytes_per_second > 0 ? budget.bytes_per_second : usual);
-      seconds = plan.placement.by_tensor ? std::max(seconds, own) : seconds + own;
+  // False if the matrices and keys alone, at no more than 16 bits a number, are too much. That saves making a plan.
+  bool may_hold(const std::vector<Side>& sides, int context) const {
+    if (settings_.gpu_layers.value_or(kAllLayers) <= model_.facts.layers || settings_.cpu_moe_layers > 0 ||
+        !settings_.tensor_rules.empty() || settings_.cache_on_host || model_.first_draft_op)
+      return true;
+    double spare = 0;
+    for (const Side side : sides) spare += static_cast<double>(budgets_[side].bytes);
+    for (const Work::Matrix& matrix : work_.matrices)
+      spare -= matrix.all_bytes * std::min(2 * matrix.weights / matrix.bytes, 1.0);
+    for (const KvCache& cache : model_.program.caches) {
+      const double for_key = std::min(Work::Reading{cache}.bytes_for_key(), 4.0 * cache.heads * cache.head_size);
+      spare -= cache.window == 0 ? for_key * context : 0;
     }
-    return seconds;
+    return spare > 0;
   }
 
-  Plan faster_mode(Plan by_layer, const std::vector<Side>& sides) const {
-    std::optional<Plan> by_tensor = try_plan(among(sides, true));
-    if (!by_tensor || gpus_of(by_tensor->placement).size() < 2 ||
-        by_tensor->placement.gpu_layers < by_layer.placement.gpu_layers ||
-        by_tensor->placement.cpu_moe_layers > by_layer.placement.cpu_moe_layers ||
-        by_tensor->capacity.context < by_layer.capacity.context / 4 * 3) {
-      by_layer.reason = "layer split, as a tensor split would hold less";
-      return by_layer;
+  double link_seconds(const Placement& split) const { return link_ ? link_(gpus_of(split)) : kUsualLinkSeconds; }
+
+  std::string link_text(double seconds) const {
+    return fmt::format("a sum across the devices {} {:.0f} µs", link_ ? "takes" : "is assumed to take", 1e6 * seconds);
+  }
+
+  // The devices read their shares of the weights side by side and add up their results, or one after another.
+  double tensor_gain(const Placement& split, double link) const {
+    const double bytes = work_.generation_bytes(0) / std::reduce(split.shares.begin(), split.shares.end());
+    double longest = 0, all = 0;
+    for (const Side side : gpus_of(split)) {
+      const Budget& budget = budgets_[side];
+      const double usual = budget.device->is_gpu() ? kUsualGpuBytesPerSecond : kUsualCpuBytesPerSecond;
+      const double own =
+          bytes * split.shares[side - kGpu] / (budget.bytes_per_second > 0 ? budget.bytes_per_second : usual);
+      longest = std::max(longest, own);
+      all += own;
     }
-    if (by_layer.footprints[kHost].weights > 0) {
-      by_layer.reason = "layer split, as the CPU's part takes most of the time";
-      return by_layer;
-    }
-    try {
-      const double link = link_seconds(*by_tensor);
-      const double gain = reading_seconds(by_layer) / (reading_seconds(*by_tensor) + 2 * link * model_.facts.layers);
-      Plan& plan = gain >= kLeastGain ? *by_tensor : by_layer;
-      plan.reason = fmt::format(
-          "{} split: a sum across the devices {} {:.0f} µs, so a tensor split should generate {:.1f} times as fast",
-          gain >= kLeastGain ? "tensor" : "layer", link_ ? "takes" : "is assumed to take", 1e6 * link, gain);
+    return all / (longest + 2 * link * model_.facts.layers);
+  }
+
+  // Makes the plan of a mode only if it may be taken.
+  Plan faster_mode(const std::vector<Side>& sides, std::optional<Plan> by_layer = {}) const {
+    const auto layer_plan = [&]() -> Plan& {
+      return by_layer ? *by_layer : by_layer.emplace(plan_on(model_, settings_, budgets_, among(sides, false)));
+    };
+    const auto layers_as = [&](const std::string& reason) {
+      Plan& plan = layer_plan();
+      plan.reason =
+          "layer split" + (plan.footprints[kHost].weights > 0 ? ", as the CPU's part takes most of the time" : reason);
       return plan;
+    };
+    constexpr const char* kHoldsLess = ", as a tensor split would hold less";
+    Placement split = among(sides, true);
+    split.gpu_layers = 1;
+    if (gpus_of(split).size() < 2 || !may_hold(sides, 0)) return layers_as(kHoldsLess);
+    double link = 0;
+    try {
+      link = link_seconds(split);
     } catch (const Error& error) {
-      by_layer.reason = fmt::format("layer split, as {}", error.what());
-      return by_layer;
+      return layers_as(fmt::format(", as {}", error.what()));
     }
+    const double gain = tensor_gain(split, link);
+    const std::string reason =
+        fmt::format(": {}, so a tensor split should generate {:.1f} times as fast", link_text(link), gain);
+    if (gain < kLeastGain) return layers_as(reason);
+
+    std::optional<Plan> plan = try_plan(split);
+    if (!plan || gpus_of(plan->placement).size() < 2 || plan->footprints[kHost].weights > 0)
+      return layers_as(kHoldsLess);
+    const int context = plan->capacity.context;
+    if (context < std::min(wanted_context(), settings_.fit_context) && context < layer_plan().capacity.context / 4 * 3)
+      return layers_as(kHoldsLess);
+    plan->reason = "tensor split" + reason;
+    plan->link_seconds = link;
+    return *plan;
   }
 
   const Model& model_;
   const LoadSettings& settings_;
   const PerSide<Budget>& budgets_;
   const LinkTimer& link_;
+  Work work_;
   std::vector<Side> sides_;  // most free memory first
 };
 

@@ -11,7 +11,10 @@ namespace {
 // Each narrow() makes an operation this rank's part of itself, and says whether anything is left of it.
 class Sharder {
  public:
-  Sharder(const Program& whole, const Cuts& cuts, int rank) : whole_(whole), cuts_(cuts), rank_(rank), shard_(whole) {
+  // `whole` is the program without its stages.
+  Sharder(const Program& whole, std::vector<Stage> stages, const Cuts& cuts, int rank)
+      : whole_(whole), cuts_(cuts), rank_(rank), shard_(whole) {
+    shard_.stages = std::move(stages);
     shard_.rank = rank;
     for (const auto& [id, parts] : cuts.columns) shard_.values[id].width = count_of(parts[rank]);
     for (const auto& [id, parts] : cuts.cache_heads) {
@@ -156,11 +159,14 @@ class Sharder {
 
 }  // namespace
 
-std::vector<Program> shard_program(const Program& program, std::span<const double> shares) {
+std::vector<Program> shard_program(Program program, std::span<const double> shares) {
   const Cuts cuts = choose_cuts(program, shares);
   std::vector<Program> shards;
   shards.reserve(shares.size());
-  for (int rank = 0; rank < std::ssize(shares); ++rank) shards.push_back(Sharder(program, cuts, rank).run());
+  std::vector<Stage> stages = std::exchange(program.stages, {});
+  const int last = static_cast<int>(shares.size()) - 1;
+  for (int rank = 0; rank < last; ++rank) shards.push_back(Sharder(program, stages, cuts, rank).run());
+  shards.push_back(Sharder(program, std::move(stages), cuts, last).run());
   return shards;
 }
 

@@ -26,7 +26,12 @@ class TensorGroup final : public Together<Executable> {
   void run(int stage, const Step& step, Exchange& exchange) override {
     Step quiet = step;
     for (Span& span : quiet.spans) span.return_logits = false;
-    for_each_rank([&](int rank) { members_[rank]->run(stage, rank == 0 ? step : quiet, exchange); });
+    try {
+      for_each_rank([&](int rank) { members_[rank]->run(stage, rank == 0 ? step : quiet, exchange); });
+    } catch (...) {
+      link_->abandon();  // other processes would wait for this one's part for ever
+      throw;
+    }
   }
 
   StepResult collect() override {
@@ -95,8 +100,7 @@ double time_gather(std::span<Device* const> devices) {
     }
     if (std::ranges::count(exchange[kGathers], expected) != kWidth) fail("the devices do not see each other's results");
   }
-  std::ranges::nth_element(seconds, seconds.begin() + kRounds / 2);
-  return seconds[kRounds / 2];
+  return std::ranges::min(seconds);  // other programs only ever add time
 }
 
 }  // namespace hearth
