@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Time the web page's frames in headless Chromium while an answer of 10,000 tokens streams.
 
-The page and its Markdown come from `hearth serve`. Only the answer is made up, in the browser, so that its text and pace
-can be chosen and no model competes for the cores.
+The page and its Markdown come from `hearth serve`. Only the answer is made up, in the browser, so that its text and
+pace can be chosen and no model competes for the cores.
 """
 
 import argparse
@@ -11,6 +11,7 @@ import shutil
 from statistics import median
 
 from playwright.sync_api import sync_playwright
+
 from serving import HEARTH, serving
 
 TOKENS = 10_000

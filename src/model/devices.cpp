@@ -80,7 +80,9 @@ bool wants_gpu(const LoadSettings& settings) {
 
 Hardware find_hardware(const LoadSettings& settings, size_t host_bytes, const std::function<GpuSurvey()>& survey) {
   Hardware hardware;
-  hardware.add(make_cpu_device({.threads = settings.threads, .memory = host_bytes}), host_bytes);
+  hardware.add(
+      make_cpu_device({.threads = settings.threads, .memory = host_bytes, .prompt_threads = settings.prompt_threads}),
+      host_bytes);
   if (!wants_gpu(settings)) return hardware;
   if (settings.devices && std::ranges::count(*settings.devices, "CPU") == std::ssize(*settings.devices)) {
     add_cpu_members(hardware, settings, host_bytes);
