@@ -42,7 +42,7 @@ sanitizer() {
   run_tool memcheck "$most" & jobs+=($!)
   run_tool synccheck "$most" & jobs+=($!)
   for filter in 'Primitives.*' '*Multiplies*/Q6_K' '*Multiplies*/IQ2_S' '*Residual*' '*RouteTokens*' 'Mixers.*' \
-    '*Attention*/2x256' '*PackedCache*/turbo3_q8_0' 'Picks.Feed*' 'Drafting.AnMtpBlockDrafts'; do
+    '*Attention*/2x256' '*CacheType*/turbo3_q8_0' '*CacheType*/f16_f16' 'Picks.Feed*' 'Drafting.AnMtpBlockDrafts'; do
     run_tool racecheck "$filter" & jobs+=($!)
   done
   for job in "${jobs[@]}"; do wait "$job" || status=1; done

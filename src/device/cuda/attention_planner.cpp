@@ -6,9 +6,6 @@
 namespace hearth::cuda {
 namespace {
 
-// Tensor cores take f16, so a wider type of float would gain nothing.
-CacheType as_stored(CacheType type) { return cache_code(type).quantised() ? type : CacheType::f16; }
-
 int padded_size_of(const KvCache& cache) {
   return std::max(64, static_cast<int>(std::bit_ceil(static_cast<unsigned>(cache.head_size))));
 }
@@ -39,7 +36,9 @@ AttentionArgs attention_args(PassBuilder& builder, const Attention& op, size_t h
           .temperature = op.temperature,
           .temperature_span = op.temperature_span,
           .sinks = workspace.weights.floats(op.sinks),
-          .rows = builder.pass.rows};
+          .rows = builder.pass.rows,
+          .prompt = builder.wide(),
+          .ahead = op.ahead};
 }
 
 // Room for what the blocks of a KV head find, which "merge" then joins.
@@ -51,11 +50,11 @@ void add_splits(PassBuilder& builder, AttentionArgs& args, int wanted) {
 }
 
 void merge(PassBuilder& builder, const AttentionArgs& args) {
-  builder.emit("merge", 0, {args.padded_size / 64, args.heads, args.rows}, kMergeSharedBytes, args);
+  builder.emit("merge", 0, {args.padded_size / 64, args.heads, args.rows}, kMergeSharedBytes, args).mixes = true;
 }
 
 uint16_t* room_for_queries(PassBuilder& builder, const AttentionArgs& args) {
-  return builder.scratch<uint16_t>(static_cast<size_t>(builder.most_rows) * args.heads * args.padded_size);
+  return builder.scratch<uint16_t>(round_up<size_t>(builder.most_rows, 2) * args.heads * args.padded_size);
 }
 
 std::array<int, 3> flash_grid(const AttentionArgs& args) {
@@ -63,49 +62,90 @@ std::array<int, 3> flash_grid(const AttentionArgs& args) {
           ceil_div(args.padded_size, kFlashColumns)};
 }
 
-void plan_f16(PassBuilder& builder, const Attention& op, int size) {
-  AttentionArgs args = attention_args(builder, op, sizeof(uint16_t) * 2 * kPageTokens * size);
-  const auto append = [&] { builder.emit("append", size, {args.rows, 1, 1}, append_shared_bytes(size), args); };
+struct SpanLaunch {
+  std::array<int, 3> grid;
+  int shared_bytes;
+};
+
+// Gives a block as many pairs as the pass may have and shared memory holds. That changes no sum.
+SpanLaunch share_pairs(const PassBuilder& builder, AttentionArgs& args, int source_bytes) {
+  const int group = args.heads / args.kv_heads;
+  const auto bytes = [&](int pairs) {
+    return source_bytes + span_scores_bytes(pairs) + pairs * query_stride(args.padded_size) * 2;
+  };
+  int pairs = std::min(group * (builder.pass.spans ? args.rows : 1), most_tiles(args.padded_size) * kTilePairs);
+  while (pairs > 1 && static_cast<size_t>(bytes(pairs)) > builder.workspace.gpu.shared_memory) --pairs;
+  args.pairs_in_block = pairs;
+  args.scores_offset = source_bytes;
+  return {{args.splits, args.kv_heads * ceil_div(group, pairs), args.rows}, bytes(pairs)};
+}
+
+// In the channels that do not rotate, a key is stored as its value, and the query takes the weight between the two.
+void share_still_channels(Workspace& workspace, const Attention& op, AttentionArgs& args) {
+  const KvCache& cache = workspace.program.caches[op.cache];
+  const auto weight = [](const Norm& norm, int i) { return norm.weight.empty() ? 1.0F : norm.weight[i]; };
+  const auto with_still = [&](const Norm& norm, auto still) {
+    return workspace.weights.derived(&norm, [&] {
+      std::vector<float> weights(cache.head_size);
+      for (int i = 0; i < cache.head_size; ++i)
+        weights[i] = i % (cache.head_size / 2) < cache.turning_pairs ? weight(norm, i) : still(i);
+      return weights;
+    });
+  };
+  args.q_norm.weight = with_still(op.q_norm, [&](int i) { return weight(op.q_norm, i) * cache.key_weight[i]; });
+  args.k_norm.weight = with_still(op.k_norm, [&](int i) { return weight(op.v_norm, i) / op.rope.magnitude; });
+}
+
+void plan_f16(PassBuilder& builder, const Attention& op, int size, bool shares) {
+  const int width = shares ? kSharingWidth : 2 * size;
+  AttentionArgs args = attention_args(builder, op, sizeof(uint16_t) * kPageTokens * width);
+  if (shares) share_still_channels(builder.workspace, op, args);
+  const auto append = [&] {
+    const int heads = (op.k ? 2 * args.kv_heads : 0) + (args.queries != nullptr ? args.heads : 0);
+    builder.emit("append", width, {args.rows, builder.wide() ? 1 : ceil_div(heads, kAttentionWarps), 1},
+                 append_shared_bytes(size), args);
+  };
   if (!op.q) return append();
+  // Passes of several tokens have the same buffers, with spans or without.
+  uint16_t* queries = builder.most_rows > 1 || builder.wide() ? room_for_queries(builder, args) : nullptr;
+  if (builder.wide() || builder.pass.spans) args.queries = queries;
   if (builder.wide()) {
-    args.queries = room_for_queries(builder, args);
     append();
-    builder.emit("flash attention", size, flash_grid(args), kFlashSharedBytes, args);
+    builder.emit("flash attention", width, flash_grid(args), kPlainRingBytes, args);
     return;
   }
-  if (op.ahead != 0 && size < 256) fail("on CUDA, a drafter that reads the model's cache needs heads wider than 128");
   const int columns = args.kv_heads * ceil_div(args.heads / args.kv_heads, kAttendQueries);
   // A window straddles one page more than it fills, which should not cost a round of its own.
   add_splits(builder, args,
              std::max(builder.workspace.gpu.multiprocessors / columns, 1) + (args.window > 0 && size < 512 ? 1 : 0));
-  // A token may have to see the others of its pass. A cache that another operation fills is two kernels old at least.
-  args.appends = op.k && args.rows == 1;
-  args.settled = !op.k || args.appends;
-  if (!args.settled) append();
-  builder.emit(op.ahead != 0 ? "attend ahead" : "attend", size, {args.splits, columns, args.rows},
-               attend_shared_bytes(size), args);
+  if (builder.pass.spans) {
+    append();
+    const auto [grid, shared_bytes] = share_pairs(builder, args, kPlainRingBytes);
+    builder.emit("attend span", width, grid, shared_bytes, args);
+  } else {
+    // A cache that another operation fills is two kernels old at least.
+    args.appends = op.k && args.rows == 1;
+    args.settled = !op.k || args.appends;
+    if (!args.settled) append();
+    builder.emit("attend", width, {args.splits, columns, args.rows}, attend_shared_bytes(size, shares), args);
+  }
   merge(builder, args);
 }
 
 PackedArgs packed_args(PassBuilder& builder, const Attention& op, int size) {
-  Workspace& workspace = builder.workspace;
-  const KvCache& cache = workspace.program.caches[op.cache];
-  KvCache stored = cache;
-  stored.key_type = as_stored(cache.key_type);
-  stored.value_type = as_stored(cache.value_type);
-  const CacheLayout layout = lay_out(stored, size);
-  const auto [first_centres, added] = workspace.first_centres.try_emplace(op.cache);
-  if (added) first_centres->second = mixed_first_centres(stored);
-  const int bits = std::max(layout.parts[kKeyPart].code.bits, layout.parts[kValuePart].code.bits);
+  WeightStore& weights = builder.workspace.weights;
+  const KvCache& cache = builder.workspace.program.caches[op.cache];
+  const CacheLayout layout = lay_out(cache, size);
+  int staged_bits = 0;
+  for (const CachePart& part : layout.parts) staged_bits = std::max(staged_bits, part.code.bits % 32);
   return {attention_args(builder, op, layout.bytes()),
           layout,
-          workspace.weights.floats(cache.centre),
-          workspace.weights.floats(cache.gain),
-          workspace.weights.floats(cache.key_weight),
-          workspace.weights.floats(first_centres->second),
+          weights.floats(cache.centre),
+          weights.floats(cache.gain),
+          weights.floats(cache.key_weight),
+          weights.derived(&cache, [&] { return mixed_first_centres(cache); }),
           {},
-          op.ahead,
-          kPackedHeaderBytes + 512 * bits + 16};  // the last codes are read as two words
+          kPackedHeaderBytes + 512 * staged_bits + 16};  // the last codes are read as two words
 }
 
 void plan_packed(PassBuilder& builder, const Attention& op, int size) {
@@ -121,13 +161,15 @@ void plan_packed(PassBuilder& builder, const Attention& op, int size) {
   PackedArgs inner = args;
   inner.out = args.mixed;
   inner.gated = false;
-  const int shared_bytes = kStagesOffset + kPackedStages * args.stage_bytes;
+  const int source_bytes = kStagesOffset + kPackedStages * args.stage_bytes;
   if (builder.wide()) {
-    builder.emit("packed flash attention", size, flash_grid(args), shared_bytes, inner);
+    builder.emit("packed flash attention", size, flash_grid(args), source_bytes, inner);
   } else {
-    const int columns = args.kv_heads * ceil_div(args.heads / args.kv_heads, kPackedQueries);
+    const int columns = args.kv_heads * ceil_div(args.heads / args.kv_heads, kTilePairs);
     add_splits(builder, inner, 2 * builder.workspace.gpu.multiprocessors / columns);
-    builder.emit("packed attend", size, {inner.splits, columns, args.rows}, shared_bytes, inner);
+    const auto [grid, shared_bytes] = share_pairs(builder, inner, source_bytes);
+    builder.emit(inner.pairs_in_block <= kTilePairs ? "packed attend" : "packed attend span", size, grid, shared_bytes,
+                 inner);
     merge(builder, inner);
   }
   builder.emit("unmix", 0, {args.rows, head_runs, 1}, kAttentionWarps * args.head_size * 4, args);
@@ -137,8 +179,10 @@ void plan_packed(PassBuilder& builder, const Attention& op, int size) {
 
 void plan(PassBuilder& builder, const Attention& op) {
   const KvCache& cache = builder.workspace.program.caches[op.cache];
-  const bool packed = cache_code(cache.key_type).quantised() || cache_code(cache.value_type).quantised();
-  (packed ? plan_packed : plan_f16)(builder, op, padded_size_of(cache));
+  const bool shares = !cache.key_weight.empty();
+  const bool plain = cache.key_type == CacheType::f16 && cache.value_type == CacheType::f16 &&
+                     (!shares || (cache.head_size == 512 && 2 * cache.turning_pairs == kSharingWidth - 512));
+  plain ? plan_f16(builder, op, padded_size_of(cache), shares) : plan_packed(builder, op, padded_size_of(cache));
 }
 
 }  // namespace hearth::cuda

@@ -9,6 +9,9 @@
 namespace hearth::cuda {
 namespace {
 
+// A generous guess at what the driver keeps on the card for each kernel of a graph.
+constexpr size_t kBytesInGraph = size_t{8} << 10;
+
 // The launches between two meetings.
 std::span<const Launch> run_of(const PassPlan& plan, size_t run) {
   const size_t first = run == 0 ? 0 : plan.meetings[run - 1].launches_before;
@@ -106,13 +109,15 @@ void CudaExecutable::settle(int sequence) {
 void CudaExecutable::run_pass(Pass pass, std::span<const Piece> pieces, Exchange& exchange, Queued& queued) {
   const Stage& stage = program_.stages[pass.stage];
   pass.table = passes_++ % 2;
+  pass.spans = pass.kind != PassKind::prompt && pass.rows > std::ssize(pieces);
+  const Planned& work = planned(pass);
   gpu_->wait(table_in_use_[pass.table]);
   write_step_table(workspace_, pieces, queued.first_pick, workspace_.host_table(pass.table));
   if (!stage.imports.empty()) {
     gpu_->wait(table_in_use_[1 - pass.table]);
     transfer(pass, pieces, exchange, true);
   }
-  stage.stream_bytes != 0 ? queue_streamed(pass) : queue_launches(pass);
+  stage.stream_bytes != 0 ? queue_streamed(work.plan) : queue_runs(work);
   table_in_use_[pass.table] = gpu_->mark();
   if (!stage.exports.empty()) {
     gpu_->wait(table_in_use_[pass.table]);
@@ -121,8 +126,37 @@ void CudaExecutable::run_pass(Pass pass, std::span<const Piece> pieces, Exchange
   if (pass.kind != PassKind::prompt && has_logits(stage)) return_logits(pieces, queued);
 }
 
-void CudaExecutable::queue_streamed(const Pass& pass) {
-  const PassPlan plan = plan_pass(workspace_, pass);
+// Passes of generated tokens come in few shapes, which are all kept, and recorded while there is room. Of the others
+// only the latest is, which serves every further piece of a long prompt.
+const CudaExecutable::Planned& CudaExecutable::planned(const Pass& pass) {
+  if (workspace_.tuning.trace) traced_[pass.kind].latest = pass;
+  if (const auto known = plans_.find(pass); known != plans_.end()) return known->second;
+
+  Planned made{plan_pass(workspace_, pass)};
+  if (workspace_.tuning.trace) add_traces(pass.kind, made.plan.launches);
+  const size_t with_graphs = graph_bytes_ + made.plan.launches.size() * kBytesInGraph;
+  if (pass.kind != PassKind::generated) {
+    std::erase_if(plans_, [&](const auto& entry) {
+      return entry.first.stage == pass.stage && entry.first.kind == pass.kind && entry.first.table == pass.table;
+    });
+  } else if (pass.rows == 1 || with_graphs <= workspace_.graph_bytes()) {
+    for (size_t run = 0; run <= made.plan.meetings.size(); ++run)
+      made.graphs.push_back(gpu_->record(run_of(made.plan, run)));
+    graph_bytes_ = with_graphs;
+  }
+  return plans_[pass] = std::move(made);
+}
+
+void CudaExecutable::add_traces(PassKind kind, std::vector<Launch>& launches) {
+  Memory& traces = traced_[kind].traces;
+  if (!traces) traces = gpu_->allocate(launches.size() * 4 * sizeof(Trace));  // later passes may be longer
+  for (size_t i = 0; i < launches.size(); ++i) {
+    const uint8_t* trace = traces.get() + i * sizeof(Trace);
+    std::memcpy(launches[i].arguments.data(), static_cast<const void*>(&trace), sizeof trace);
+  }
+}
+
+void CudaExecutable::queue_streamed(const PassPlan& plan) {
   auto slice = plan.slices.begin();
   for (const Launch& launch : plan.launches) {
     if (launch.weight_bytes != 0) workspace_.stream.fill(*gpu_, *slice++);
@@ -130,46 +164,18 @@ void CudaExecutable::queue_streamed(const Pass& pass) {
   }
 }
 
-void CudaExecutable::queue_launches(const Pass& pass) {
-  if (workspace_.tuning.trace) {
-    Traced& traced = traced_[pass.kind];
-    traced.launches = plan_pass(workspace_, pass).launches;
-    if (!traced.traces) traced.traces = gpu_->allocate(traced.launches.size() * 4 * sizeof(Trace));
-  }
-  if (pass.kind != PassKind::generated) {
-    const PassPlan plan = traced_plan(pass);
-    return queue_runs(plan.meetings, [&](size_t run) {
-      for (const Launch& launch : run_of(plan, run)) gpu_->launch(launch);
-    });
-  }
-  const auto [known, is_new] = graphs_.try_emplace(pass);
-  Recorded& recorded = known->second;
-  if (is_new) {
-    const PassPlan plan = traced_plan(pass);
-    recorded.meetings = plan.meetings;
-    for (size_t run = 0; run <= plan.meetings.size(); ++run) recorded.graphs.push_back(gpu_->record(run_of(plan, run)));
-  }
-  queue_runs(recorded.meetings, [&](size_t run) { gpu_->replay(recorded.graphs[run]); });
-}
-
 // A rank fills an outbox again only after a later meeting, and every pass starts with the first of the two.
-void CudaExecutable::queue_runs(const std::vector<Meeting>& meetings, const std::function<void(size_t)>& queue_run) {
-  for (size_t run = 0; run < meetings.size(); ++run) {
-    queue_run(run);
-    workspace_.outboxes.meet(static_cast<int>(run % 2), meetings[run].bytes_by_rank);
+void CudaExecutable::queue_runs(const Planned& pass) {
+  const std::vector<Meeting>& meetings = pass.plan.meetings;
+  for (size_t run = 0; run <= meetings.size(); ++run) {
+    if (pass.graphs.empty()) {
+      for (const Launch& launch : run_of(pass.plan, run)) gpu_->launch(launch);
+    } else {
+      gpu_->replay(pass.graphs[run]);
+    }
+    if (run < meetings.size()) workspace_.outboxes.meet(static_cast<int>(run % 2), meetings[run].bytes_by_rank);
   }
-  queue_run(meetings.size());
   if (meetings.size() % 2 == 1) workspace_.outboxes.meet(1, std::vector<size_t>(meetings[0].bytes_by_rank.size()));
-}
-
-PassPlan CudaExecutable::traced_plan(const Pass& pass) {
-  PassPlan plan = plan_pass(workspace_, pass);
-  std::vector<Launch>& launches = plan.launches;
-  for (size_t i = 0; workspace_.tuning.trace && i < launches.size(); ++i) {
-    const uint8_t* trace = traced_[pass.kind].traces.get() + i * sizeof(Trace);
-    std::memcpy(launches[i].arguments.data(), static_cast<const void*>(&trace), sizeof trace);
-  }
-  return plan;
 }
 
 // A pass has a row for each of its tokens, and the exchange may have rows for the outputs only.
@@ -245,16 +251,18 @@ std::vector<Executable::Extent> CudaExecutable::extents(Unit unit) const {
 
 void CudaExecutable::retune(const Tuning& tuning) {
   workspace_.tuning = tuning;
-  graphs_.clear();
+  plans_.clear();
+  graph_bytes_ = 0;
 }
 
 std::vector<KernelTime> CudaExecutable::times(PassKind kind) {
   const Traced& traced = traced_.at(kind);
-  std::vector<Trace> traces(traced.launches.size());
+  const std::vector<Launch>& launches = plans_.at(traced.latest).plan.launches;
+  std::vector<Trace> traces(launches.size());
   gpu_->copy(traces.data(), traced.traces.get(), traces.size() * sizeof(Trace));
   gpu_->finish();
   std::vector<KernelTime> times;
-  for (size_t i = 0; i < traces.size(); ++i) times.push_back({traced.launches[i], traces[i]});
+  for (size_t i = 0; i < traces.size(); ++i) times.push_back({launches[i], traces[i]});
   return times;
 }
 

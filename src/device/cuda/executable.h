@@ -1,7 +1,6 @@
 #pragma once
 
 #include <deque>
-#include <functional>
 
 #include "device/cuda/planner.h"
 #include "device/cuda/step_table.h"
@@ -37,12 +36,12 @@ class CudaExecutable final : public Executable {
     std::span<float> pinned;                                         // still free
     std::vector<std::pair<const float*, std::span<float>>> waiting;  // logits there, and their place in `result`
   };
-  struct Recorded {
-    std::vector<int> graphs;  // before each meeting, and after the last
-    std::vector<Meeting> meetings;
+  struct Planned {
+    PassPlan plan;
+    std::vector<int> graphs;  // before each meeting, and after the last; or none
   };
   struct Traced {
-    std::vector<Launch> launches;
+    Pass latest;
     Memory traces;
   };
 
@@ -53,10 +52,10 @@ class CudaExecutable final : public Executable {
 
   int replayed_by(const Span& span);
   void run_pass(Pass pass, std::span<const Piece> pieces, Exchange& exchange, Queued& queued);
-  void queue_streamed(const Pass& pass);
-  void queue_launches(const Pass& pass);
-  void queue_runs(const std::vector<Meeting>& meetings, const std::function<void(size_t)>& queue_run);
-  PassPlan traced_plan(const Pass& pass);
+  const Planned& planned(const Pass& pass);
+  void add_traces(PassKind kind, std::vector<Launch>& launches);
+  void queue_streamed(const PassPlan& plan);
+  void queue_runs(const Planned& pass);
   void transfer(const Pass& pass, std::span<const Piece> pieces, Exchange& exchange, bool inward);
   void return_logits(std::span<const Piece> pieces, Queued& queued);
 
@@ -64,7 +63,8 @@ class CudaExecutable final : public Executable {
   std::unique_ptr<Gpu> gpu_;
   Workspace workspace_;
   Rollback rollback_;
-  std::map<Pass, Recorded> graphs_;
+  std::map<Pass, Planned> plans_;
+  size_t graph_bytes_ = 0;
   std::map<PassKind, Traced> traced_;
   std::array<uint64_t, 2> table_in_use_{};
   int passes_ = 0;

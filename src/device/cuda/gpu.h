@@ -16,7 +16,9 @@ struct Launch {
   std::array<int, 3> grid{1, 1, 1};
   int shared_bytes = 0;
   std::vector<uint8_t> arguments;
-  size_t weight_bytes = 0;  // read by one token, for profiles
+  size_t weight_bytes = 0;      // read by one token, for profiles
+  bool mixes = false;           // ends a mixer that still reads its cache or state when the next kernel starts
+  bool may_start_early = true;  // it waits for the kernel before it by itself
 };
 
 template <class Args>

@@ -73,8 +73,9 @@ void plan(PassBuilder& builder, const DeltaRule& op) {
   args.norm = builder.norm(op.norm);
   args.rows = builder.pass.rows;
   if (!builder.wide()) {
-    builder.emit("delta step", builder.pass.guesses ? 1 : 0, {op.value_heads, args.rows, 1}, kDeltaStepSharedBytes,
-                 args);
+    builder
+        .emit("delta step", builder.pass.guesses ? 1 : 0, {op.value_heads, args.rows, 1}, kDeltaStepSharedBytes, args)
+        .mixes = true;
     return;
   }
   const size_t chunks = ceil_div(builder.most_rows, kDeltaChunk);

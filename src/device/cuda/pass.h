@@ -19,6 +19,7 @@ struct Pass {
   int table = 0;                  // which of the two step tables in host memory it reads
   int first_row = 0;              // of a tail, in its prompt pass
   bool guesses = false;           // a span has some, or replays some
+  bool spans = false;             // a sequence has several of its rows; not set for prompts
   bool whole_vocabulary = false;  // as the step's
 
   auto operator<=>(const Pass&) const = default;

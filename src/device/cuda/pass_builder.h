@@ -54,9 +54,7 @@ class PassBuilder {
     emit("copy", 0, {ceil_div(width, 256), pass.rows, 1}, 0, CopyArgs{nullptr, from, to, width});
   }
 
-  bool follows_mixer() const {
-    return plan_.launches.back().kernel == "merge" || plan_.launches.back().kernel == "delta step";
-  }
+  bool follows_mixer() const { return plan_.launches.back().mixes; }
 
   int meetings() const { return static_cast<int>(plan_.meetings.size()); }
   void meet(std::vector<size_t> bytes_by_rank) {

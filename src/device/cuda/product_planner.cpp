@@ -263,7 +263,7 @@ int ProductPlanner::lay_out_shared(NarrowProduct& work, int variant, int used, i
   const MatrixArgs& matrix = work.product.matrix;
   const int ranks = work.product.routing == Routing::gather ? used : 1;
   RowArgs& row = work.input;
-  work.grid_bytes = static_cast<int>(grid_of(matrix.type).size());
+  work.grid_bytes = stages_grid(variant, has_ring(gpu)) ? static_cast<int>(grid_of(matrix.type).size()) : 0;
   work.input_offset = partials_end(variant) + work.grid_bytes;
   work.ring_offset = work.input_offset + (variant == 1 ? ranks * round_up(row.width, kUnitColumns) * 2 : 0);
   work.release_units = std::max(1, tuning.release_kib * 1024 / matrix.unit_bytes);

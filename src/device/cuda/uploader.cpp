@@ -83,11 +83,13 @@ void Uploader::queue(std::span<const TiledMatrix> matrices) {
                           .row_bytes = static_cast<int>(main.row_bytes()),
                           .matrix = matrix,
                           .out = const_cast<uint8_t*>(matrix.data) + strip.first_tile * matrix.tile_bytes};
+    Launch repack = make_launch(
+        "repack", 0, {ceil_div(args.rows, rows_per_tile(up)), ceil_div(matrix.columns, 4 * kUnitColumns), 1}, 0, args);
+    repack.may_start_early = false;
     const std::scoped_lock lock(turn);
     gpu_.copy(staging_, buffer, up ? 2 * bytes : bytes);
     in_use_[reader] = gpu_.mark();
-    gpu_.launch(make_launch(
-        "repack", 0, {ceil_div(args.rows, rows_per_tile(up)), ceil_div(matrix.columns, 4 * kUnitColumns), 1}, 0, args));
+    gpu_.launch(repack);
   });
 }
 

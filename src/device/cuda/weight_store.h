@@ -13,6 +13,13 @@ class WeightStore {
   // Null if empty. The vector must stay where it is.
   const float* floats(const std::vector<float>& values);
   const int32_t* integers(const std::vector<int32_t>& values);
+  // Likewise, for a vector that is made once, for that source.
+  template <class Make>
+  const float* derived(const void* source, Make make) {
+    const auto [entry, added] = derived_.try_emplace(source);
+    if (added) entry->second = make();
+    return floats(entry->second);
+  }
   // The lattice of a grid format, or null.
   const uint8_t* grid(WeightType type);
 
@@ -27,6 +34,7 @@ class WeightStore {
   Region region_;
   std::vector<TiledMatrix> matrices_;
   std::vector<std::span<const uint8_t>> constants_;
+  std::map<const void*, std::vector<float>> derived_;
 };
 
 }  // namespace hearth::cuda

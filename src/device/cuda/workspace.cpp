@@ -43,8 +43,9 @@ Workspace::Workspace(const Program& program, const Capacity& capacity, GpuInfo g
     for (const PassKind kind : {PassKind::generated, PassKind::prompt, PassKind::tail}) {
       if (program.stages[stage].stream_bytes != 0 && kind != PassKind::prompt) continue;
       if (program.stages[stage].drafts && kind != PassKind::generated) continue;
-      for (const int rows : {1, 2}) {
-        lay_out({stage, kind, rows, rows - 1});
+      // The largest pass asks for the most shared memory, so what a card cannot run fails here.
+      for (const int rows : {1, kNarrowRows}) {
+        lay_out({.stage = stage, .kind = kind, .rows = rows, .spans = rows > 1});
         if (has_two_heads && kind == PassKind::generated)
           lay_out({.stage = stage, .rows = rows, .whole_vocabulary = true});
       }
@@ -86,14 +87,16 @@ void Workspace::choose_storage() {
   }
 }
 
+// Guesses bring more kinds of pass, and a tensor split cuts each into many graphs.
+size_t Workspace::graph_bytes() const {
+  return kGraphBytes * (1 + (capacity.guesses > 0 ? 1 : 0) + (outboxes.bytes(program.rank) > 0 ? 2 : 0));
+}
+
 Footprint Workspace::footprint() const {
-  // Guesses bring more kinds of pass, and a tensor split cuts each into many graphs.
-  const size_t graphs = 1 + (capacity.guesses > 0 ? 1 : 0) + (outboxes.bytes(program.rank) > 0 ? 2 : 0);
   return {.weights = in_pages(weights.bytes()),
           .cache = in_pages(cache.bytes()) + in_pages(state.bytes() * capacity.sequences),
           .scratch = in_pages(std::max(scratch.bytes(), weights.staging_bytes())) + in_pages(stream.bytes()) +
-                     in_pages(log.bytes() * capacity.running) + in_pages(outboxes.bytes(program.rank)) +
-                     graphs * kGraphBytes};
+                     in_pages(log.bytes() * capacity.running) + in_pages(outboxes.bytes(program.rank)) + graph_bytes()};
 }
 
 void Workspace::allocate(Gpu& card) {

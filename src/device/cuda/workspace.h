@@ -17,6 +17,7 @@ class Workspace {
   Workspace(const Program& program, const Capacity& capacity, GpuInfo gpu, Tuning tuning);
 
   Footprint footprint() const;
+  size_t graph_bytes() const;  // the part of it that is left to the driver
   void allocate(Gpu& card);
 
   // Passes with the same key have the same buffers.
@@ -55,8 +56,7 @@ class Workspace {
   int vocabulary = 0;
   std::vector<bool> is_half;  // by value: only matrix products read it, as it is
 
-  std::map<int, size_t> page_bytes;                 // by the id of a cache on this card
-  std::map<int, std::vector<float>> first_centres;  // likewise, mixed; `weights` refers to them
+  std::map<int, size_t> page_bytes;  // by the id of a cache on this card
 
   WeightStore weights;
   WeightStream stream;

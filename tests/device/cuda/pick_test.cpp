@@ -43,17 +43,23 @@ TEST_F(Picks, FeedTheNextStepBeforeTheyAreCollected) {
   const auto generate = [&](bool ahead) {
     const auto executable = load(program, kTestCapacity);
     std::vector<Token> picks;
+    std::vector<std::vector<float>> logits;
+    const auto collect = [&] {
+      const SpanResult result = executable->collect()[0];
+      picks.push_back(result.picked);
+      logits.push_back(result.logits);
+    };
     Exchange exchange;
     for (int position = 0; position < 12; ++position) {
       Span span = make_span(2, position, 1, Role::generated, 1);
-      span.return_logits = false;
+      span.return_logits = position % 4 != 3;
       if (position > 0) span.tokens = {ahead ? kLastPick : picks.back()};
       span.sampling = Sampling{.seed = 5, .temperature = 1, .presence_penalty = 2, .recent = span.tokens};
       executable->run(0, {{span}}, exchange);
-      if (!ahead || position > 0) picks.push_back(executable->collect()[0].picked);
+      if (!ahead || position > 0) collect();
     }
-    if (ahead) picks.push_back(executable->collect()[0].picked);
-    return picks;
+    if (ahead) collect();
+    return std::pair{picks, logits};
   };
   EXPECT_EQ(generate(true), generate(false));
 }

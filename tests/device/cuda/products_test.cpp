@@ -57,6 +57,17 @@ INSTANTIATE_TEST_SUITE_P(Cuda, EachFormat, testing::ValuesIn(weight_types().begi
 
 using Products = OnGpu;
 
+TEST_F(Products, SixteenTokensMeetTheLargestGridOnTheSmallestCard) {
+  if (!emulated()) GTEST_SKIP();
+  gpu.compute_capability = 75;
+  gpu.shared_memory = size_t{64} << 10;
+  ProgramBuilder builder;
+  const Value in = builder.noise(256), out = builder.value(32);
+  builder.add(Linear{in, {}, {{.main = affine("w", WeightType::IQ1_S, 256, 32), .out = out}}});
+  const Program program = builder.finish(out);
+  expect_like_reference(*load(program, kTestCapacity), program, {make_span(0, 0, 16, Role::generated, 16)}, kTolerance);
+}
+
 TEST_F(Products, GateWithEveryActivationAndMixedTypes) {
   for (const Activation activation : {Activation::silu, Activation::gelu, Activation::clamped_silu}) {
     ProgramBuilder builder;

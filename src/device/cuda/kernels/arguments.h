@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "base/portable.h"
 #include "device/program.h"
 #include "device/step.h"
 
@@ -206,6 +207,8 @@ constexpr int kSignalsOffset = kRouteOffset + 256;
 constexpr int kAddressesOffset = kSignalsOffset + 8 * kBlockUnits;
 constexpr int kPartialsOffset = kAddressesOffset + 4 * kBlockUnits;
 constexpr int partials_end(int rows) { return kPartialsOffset + (kBlockTiles + kNarrowWarps) * 16 * rows * 4; }
+// Turing has no room for the largest grids beside the sums of 16 tokens.
+HEARTH_PORTABLE constexpr bool stages_grid(int rows, bool has_ring) { return has_ring || rows < kNarrowRows; }
 
 struct NarrowArgs {
   Trace* trace;

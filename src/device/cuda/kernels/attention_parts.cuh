@@ -12,11 +12,44 @@ constexpr int kBlockHalves = 64 * 64;
 constexpr float kLog2e = 1.44269504F;
 constexpr float kNoScore = -1e30F;  // finite, so that a page of masked keys changes nothing
 
+// Rows of `Width` numbers: twice a size, or kSharingWidth. A sharing page has no blocks for the values that are keys
+// too.
+template <int Width>
+struct PageShape {
+  static constexpr bool kShares = Width == kSharingWidth;
+  static constexpr int kSize = kShares ? 512 : Width / 2;
+
+  // Of a block of values.
+  static HEARTH_DEVICE constexpr bool is_shared(int block) { return kShares && block % 4 != 0; }
+  static HEARTH_DEVICE constexpr int stored_as(int block) {
+    return is_shared(block) ? block : kSize / 64 + (kShares ? block / 4 : block);
+  }
+};
+
 // From a key to its column, and back.
 HEARTH_DEVICE int interleave(int key) { return (key & ~30) | (key >> 2 & 6) | (key << 2 & 24); }
 
 HEARTH_DEVICE int block_index(int column, int along) {
   return column / 8 * 512 + along / 32 * 256 + column % 8 * 32 + along % 32;
+}
+
+// A block in shared memory that can be read both as keys and as values has a row of 128 bytes for each interleaved key.
+// Neither way meets a bank twice.
+HEARTH_DEVICE int swizzled(int row, int eight) { return 128 * row + 16 * (eight ^ ((row & 1) << 2 | (row >> 1 & 3))); }
+
+// The `b` of two mma(), in such a block: where it is for eight keys by 32 dimensions, and what it is for 32 keys by
+// eight dimensions.
+HEARTH_DEVICE int swizzled_keys(int eight, int half) {
+  return swizzled(8 * eight + quad_index(), 4 * half + index_in_quad());
+}
+HEARTH_DEVICE Words<4> swizzled_values(const uint8_t* block, int eight, int half) {
+  return load_transposed_matrices(block + swizzled(32 * half + lane_index(), eight));
+}
+
+// What follows from this is computed anew where it is used, which leaves the registers to the sums.
+HEARTH_DEVICE int fresh(int value) {
+  compute_now(value);
+  return value;
 }
 
 // The key, in its page, of a lane's score `e` among columns 8 * eight and on.
@@ -26,21 +59,28 @@ HEARTH_DEVICE int first_visible(const AttentionArgs& args, int position) {
   return args.window > 0 ? greater(0, position - args.window + 1) : 0;
 }
 
+// A block goes through its pages in turns, from `first` to `last`.
 struct PageRange {
   int first, last;
+
+  static HEARTH_DEVICE int page(int turn) { return turn; }
 };
 
 HEARTH_DEVICE PageRange visible_pages(const AttentionArgs& args, int position) {
   return {first_visible(args, position) / kPageTokens, position / kPageTokens};
 }
 
-HEARTH_DEVICE int page_id(const AttentionArgs& args, const RowInfo& row, int page) {
-  return args.table[(args.window > 0 ? row.window_pages : row.pages) + page];
+HEARTH_DEVICE int page_table(const AttentionArgs& args, const RowInfo& row) {
+  return args.window > 0 ? row.window_pages : row.pages;
 }
 
-template <int Size>
+HEARTH_DEVICE int page_id(const AttentionArgs& args, const RowInfo& row, int page) {
+  return args.table[page_table(args, row) + page];
+}
+
+template <int Width>
 HEARTH_DEVICE uint16_t* page_of(const AttentionArgs& args, int id, int kv_head) {
-  return args.cache + (static_cast<int64_t>(id) * args.kv_heads + kv_head) * (2 * kPageTokens * Size);
+  return args.cache + (static_cast<int64_t>(id) * args.kv_heads + kv_head) * (kPageTokens * Width);
 }
 
 // Scores are kept as powers of two.
@@ -53,6 +93,30 @@ HEARTH_DEVICE float score_scale(const AttentionArgs& args, int position) {
 HEARTH_DEVICE int query_column(const AttentionArgs& args, int head) {
   return head * args.head_size * (args.gated ? 2 : 1);
 }
+
+// The queries of a prompt are [KV head][pair of token and query head], and each two are woven into the `a` of mma(), so
+// that a lane loads whole operands: [16 of the sum][t][two dimensions of the first, of the second, and the same again].
+HEARTH_DEVICE uint16_t* prompt_query(const AttentionArgs& args, int size, int kv_head, int pair) {
+  const int twos = ceil_div(args.rows * (args.heads / args.kv_heads), 2);
+  return args.queries + (static_cast<int64_t>(kv_head) * twos + pair / 2) * (2 * size) + pair % 2 * 2;
+}
+
+// Where a warp leaves a query that it has prepared. A lane has every 32nd dimension.
+class QueryWriter {
+ public:
+  HEARTH_DEVICE QueryWriter(const AttentionArgs& args, int size, int row, int head) : step_(args.prompt ? 64 : 32) {
+    const int group = greater(args.heads / args.kv_heads, 1), lane = lane_index();  // there may be no queries
+    first_ = args.prompt ? prompt_query(args, size, head / group, row * group + head % group) + (lane & 25) +
+                               (lane & 4) * 8 + (lane & 2) * 2
+                         : args.queries + (row * args.heads + head) * size + lane;
+  }
+
+  HEARTH_DEVICE void put(unsigned dimension, uint16_t half) const { first_[dimension / 32 * step_] = half; }
+
+ private:
+  uint16_t* first_;
+  int step_;
+};
 
 HEARTH_DEVICE int rope_partner(const AttentionArgs& args, int i) {
   if (i >= 2 * args.pairs) return i;
@@ -114,17 +178,31 @@ HEARTH_DEVICE void prepare_head(const AttentionArgs& args, HeadKind kind, int ro
   for (int j = 0; j < Size / 32; ++j) emit(32 * j + lane_index(), rotated[j] * factor);
 }
 
-template <int Size>
+template <int Width>
 HEARTH_DEVICE void write_cache(uint16_t* page, HeadKind kind, int slot, int dimension, uint16_t half) {
+  using Shape = PageShape<Width>;
+  if (kind == kValue && Shape::is_shared(dimension / 64)) return;
   const int inside = kind == kKey ? block_index(interleave(slot), dimension % 64)
-                                  : Size * kPageTokens + block_index(dimension % 64, slot);
-  page[dimension / 64 * kBlockHalves + inside] = half;
+                                  : Shape::kSize * kPageTokens + block_index(dimension % 64, slot);
+  page[dimension / (Shape::kShares && kind == kValue ? 256 : 64) * kBlockHalves + inside] = half;
 }
 
 // Adds 32 dimensions to the scores of 16 queries. `low` and `high` are the lane's eight of queries g and g + 8.
 HEARTH_DEVICE void add_scores(Floats& scores, const Words<4>& low, const Words<4>& high, const Words<4>& keys) {
   mma(scores, {low[0], high[0], low[1], high[1]}, keys[0], keys[1]);
   mma(scores, {low[2], high[2], low[3], high[3]}, keys[2], keys[3]);
+}
+
+// Scales the scores of queries g and g + 8 for one page, and hides the keys that they do not see.
+HEARTH_DEVICE void mask_scores(const AttentionArgs& args, Floats (&scores)[8], int page, const int (&position)[2],
+                               const float (&scale)[2]) {
+  const unsigned reach = args.window > 0 ? args.window : 1U << 31;
+#pragma unroll
+  for (int i = 0; i < 32; ++i) {
+    const int key = page * kPageTokens + key_of(i / 4, i % 4), half = i % 4 / 2;
+    const bool visible = static_cast<unsigned>(position[half] - key) < reach;
+    scores[i / 4][i % 4] = visible ? scores[i / 4][i % 4] * scale[half] : kMinusInfinity;
+  }
 }
 
 // A softmax that takes a page at a time, for query g and perhaps query g + 8.

@@ -11,7 +11,7 @@ struct Kernel {
   int threads;
 };
 
-// By name, and by head size for the kernels that are built for each.
+// By name, and by a number for the kernels that are built in several sizes.
 using KernelTable = std::map<std::pair<std::string_view, int>, Kernel>;
 
 void add_copy_kernels(KernelTable& table);
@@ -20,7 +20,7 @@ void add_narrow_kernels(KernelTable& table);
 void add_wide_kernels(KernelTable& table);
 void add_expert_kernels(KernelTable& table);
 void add_attend_kernels(KernelTable& table);
-void add_flash_kernels(KernelTable& table);
+void add_plain_attend_kernels(KernelTable& table);
 void add_pack_kernels(KernelTable& table);
 void add_packed_attend_kernels(KernelTable& table);
 void add_recurrent_kernels(KernelTable& table);
@@ -31,7 +31,7 @@ void add_probe_kernels(KernelTable& table);
 inline KernelTable all_kernels() {
   KernelTable table;
   for (const auto add : {add_copy_kernels, add_weight_kernels, add_narrow_kernels, add_wide_kernels, add_expert_kernels,
-                         add_attend_kernels, add_flash_kernels, add_pack_kernels, add_packed_attend_kernels,
+                         add_attend_kernels, add_plain_attend_kernels, add_pack_kernels, add_packed_attend_kernels,
                          add_recurrent_kernels, add_delta_chunk_kernels, add_pick_kernels, add_probe_kernels}) {
     add(table);
   }

@@ -162,7 +162,7 @@ HEARTH_DEVICE void multiply(const NarrowArgs& args, const NarrowProduct& work, i
       return column < matrix.columns ? row + column : args.zeros;
     };
     sums.add(has_bulk_copies() ? slot + (place >> 16 & 0x70) : unit_at(matrix, *address_of(turn)),
-             shared_memory() + partials_end(Rows), input);
+             stages_grid(Rows, has_bulk_copies()) ? shared_memory() + partials_end(Rows) : matrix.grid, input);
     if (const int next = turn + work.slots; has_bulk_copies() && next < units) {
       sync_warp();
       if (is_elected()) fill_slot(work, slot, *address_of(next), next);

@@ -21,6 +21,17 @@ HEARTH_DEVICE void transform(const CachePart& part, float* x) {
   }
 }
 
+HEARTH_DEVICE void write_floats(CacheType type, const float* eight, uint8_t* to) {
+#pragma unroll
+  for (int i = 0; i < 8; ++i) {
+    if (type == CacheType::f32) {
+      reinterpret_cast<float*>(to)[i] = eight[i];
+    } else {
+      reinterpret_cast<uint16_t*>(to)[i] = type == CacheType::bf16 ? float_to_bf16(eight[i]) : to_half(eight[i]);
+    }
+  }
+}
+
 // One token's work for a block, once its heads are normalised and rotated.
 class Packer {
  public:
@@ -52,8 +63,8 @@ class Packer {
 #pragma unroll 1
     for (int part = kKeyPart; part <= kSharedPart; ++part)
       transform(layout_.parts[part], x + layout_.parts[part].first);
-    uint16_t* to = args_.queries + (static_cast<int64_t>(block_x()) * args_.heads + head) * size_;
-    for (int i = lane_index(); i < size_; i += 32) to[i] = i < args_.head_size ? to_half(x[i]) : 0;
+    const QueryWriter query(args_, size_, block_x(), head);
+    for (int i = lane_index(); i < size_; i += 32) query.put(i, i < args_.head_size ? to_half(x[i]) : 0);
   }
 
   HEARTH_DEVICE void write_row(int kv_head) const {
@@ -137,11 +148,7 @@ class Packer {
     const int slot = row_.position % kPageTokens, column = first - part.first;
     const float* x = mixed_ + first;
     uint8_t* to = page + part.codes_at + eight_offset(code.bits, slot, column);
-    if (!code.quantised()) {
-      *reinterpret_cast<Words<4>*>(to) = {to_halves(x[0], x[1]), to_halves(x[2], x[3]), to_halves(x[4], x[5]),
-                                          to_halves(x[6], x[7])};
-      return;
-    }
+    if (!code.quantised()) return write_floats(part.type, x, to);
     const int inside = column & (code.group - 1);
     const GroupFit* fits = fits_ + (first - inside) / 32 * kAttentionWarps;
     GroupFit best = fits[0];

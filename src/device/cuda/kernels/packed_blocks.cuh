@@ -16,21 +16,16 @@ HEARTH_DEVICE int eight_offset(int bits, int slot, int column) {
   return ((column / 64 * kPageTokens + slot) * 8 + column % 64 / 8) * bits;
 }
 
-// Gives every thread of a block each page's blocks of keys, and then those of values from `first_value_block` on.
-template <int KeyBlocks, int ValueBlocks>
+// As PlainBlocks, for heads of that padded size.
+template <int Size, int Columns, class Pages>
 class PackedBlocks {
  public:
   using Args = PackedArgs;
   static constexpr bool kDecodes = true;
+  static constexpr int kKeyBlocks = Size / 64, kValueBlocks = Columns / 64;
 
-  HEARTH_DEVICE PackedBlocks(const Args& args, const RowInfo& row, int kv_head, PageRange pages, int page_step,
-                             int first_value_block)
-      : args_(args),
-        row_(row),
-        kv_head_(kv_head),
-        last_page_(pages.last),
-        page_step_(page_step),
-        first_value_block_(first_value_block) {
+  HEARTH_DEVICE PackedBlocks(const Args& args, const RowInfo& row, int kv_head, Pages pages, int first_value_block)
+      : args_(args), row_(row), kv_head_(kv_head), pages_(pages), first_value_block_(first_value_block) {
     if (warp_index() < 3) {
       shared_at<uint16_t>(kLevelsOffset)[thread_index()] =
           float_to_f16(args.layout.parts[warp_index()].code.levels[lane_index()]);
@@ -42,74 +37,64 @@ class PackedBlocks {
     decode(pages.first, 0, 0);
   }
 
-  // For a block of the prompt kernel's grid.
-  HEARTH_DEVICE PackedBlocks(const Args& args, const RowInfo& row, PageRange pages)
-      : PackedBlocks(args, row, block_y(), pages, 1, block_z() * ValueBlocks) {}
+  static HEARTH_DEVICE void ask_for(const Args& args, const RowInfo& row, int page, int kv_head) {
+    prefetch(packed_page(args, row, page, kv_head), args.layout.bytes());
+  }
 
   // While this block is multiplied, the next one is decoded and three more are on their way.
-  HEARTH_DEVICE const uint8_t* next(int page, int block) {
+  HEARTH_DEVICE const uint8_t* next(int turn, int block) {
     wait_for_copies<kPackedStages - 2>();
     sync_block();
-    feed(page, block + kPackedStages, count_);
-    decode(page, block + 1, count_ + 1);
-    return shared_memory() + count_++ % 2 * kPackedBlockBytes;
+    feed(turn, block + kPackedStages, count_);
+    decode(turn, block + 1, count_ + 1);
+    return shared_memory() + count_++ % 2 * kBlockBytes;
   }
 
-  // The `b` of two mma(): eight keys by 32 dimensions, or 32 keys by eight dimensions.
-  static HEARTH_DEVICE Words<4> keys(const uint8_t* block, int eight, int half) {
-    return *reinterpret_cast<const Words<4>*>(block + swizzled(8 * eight + quad_index(), 4 * half + index_in_quad()));
+  static HEARTH_DEVICE Words<4> keys(const uint8_t* data, int eight, int half) {
+    return *reinterpret_cast<const Words<4>*>(data + swizzled_keys(eight, half));
   }
-  static HEARTH_DEVICE Words<4> values(const uint8_t* block, int eight, int half) {
-    return load_transposed_matrices(block + swizzled(32 * half + lane_index(), eight));
+  static HEARTH_DEVICE Words<4> values(const uint8_t* data, int /*block*/, int eight, int half) {
+    return swizzled_values(data, eight, half);
   }
 
  private:
-  static constexpr int kBlocks = KeyBlocks + ValueBlocks;
+  static constexpr int kBlocks = kKeyBlocks + kValueBlocks;
 
   struct Place {
-    int page, part, column;
+    int turn, part, column;
   };
 
-  // What follows from this is computed anew for each block, which leaves the registers to the sums.
-  static HEARTH_DEVICE int fresh_thread_index() {
-    int thread = thread_index();
-    compute_now(thread);
-    return thread;
-  }
-
-  // A decoded block has a row of 128 bytes for each interleaved key. Neither way of reading it meets a bank twice.
-  static HEARTH_DEVICE int swizzled(int row, int eight) {
-    return 128 * row + 16 * (eight ^ ((row & 1) << 2 | (row >> 1 & 3)));
-  }
-
-  // `block` counts from the start of `page`.
-  HEARTH_DEVICE Place place_of(int page, int block) const {
-    page += block / kBlocks * page_step_;
+  // `block` counts from the start of that turn's page.
+  HEARTH_DEVICE Place place_of(int turn, int block) const {
+    turn += block / kBlocks;
     block %= kBlocks;
-    const bool of_keys = block < KeyBlocks;
-    const int column = 64 * (of_keys ? block : block - KeyBlocks + first_value_block_);
+    const bool of_keys = block < kKeyBlocks;
+    const int column = 64 * (of_keys ? block : block - kKeyBlocks + first_value_block_);
     const CacheLayout& layout = args_.layout;
     const int shared = layout.parts[kSharedPart].width;
-    if (!of_keys) return column < shared ? Place{page, kSharedPart, column} : Place{page, kValuePart, column - shared};
-    if (shared == 0 || column < layout.first_value()) return {page, kKeyPart, column};
-    return {page, kSharedPart, column - layout.first_value()};
+    if (!of_keys) return column < shared ? Place{turn, kSharedPart, column} : Place{turn, kValuePart, column - shared};
+    if (shared == 0 || column < layout.first_value()) return {turn, kKeyPart, column};
+    return {turn, kSharedPart, column - layout.first_value()};
   }
 
   HEARTH_DEVICE uint8_t* stage(unsigned count) const {
     return shared_memory() + kStagesOffset + count % kPackedStages * args_.stage_bytes;
   }
 
-  // A stage is the scales, the centre and the codes.
-  HEARTH_DEVICE void feed(int page, int block, unsigned count) const {
-    const Place place = place_of(page, block);
-    if (place.page <= last_page_) {
+  // A stage is the scales, the centre and the codes. Four stages of f32 would not fit every card, so that stays in
+  // place.
+  HEARTH_DEVICE void feed(int turn, int block, unsigned count) const {
+    const Place place = place_of(turn, block);
+    if (place.turn <= pages_.last) {
       const CachePart& part = args_.layout.parts[place.part];
-      const uint8_t* from = packed_page(args_, row_, place.page, kv_head_);
-      const int bits = part.code.bits, at = 16 * fresh_thread_index();
+      const uint8_t* from = packed_page(args_, row_, pages_.page(place.turn), kv_head_);
+      const int bits = part.code.bits, at = 16 * fresh(thread_index());
       uint8_t* to = stage(count) + at;
       const uint8_t* codes = from + part.codes_at + eight_offset(bits, 0, place.column) + at;
-      if (at < 512 * bits) copy_async(to + kPackedHeaderBytes, codes);
-      if (bits == 16) {
+      if (at < 512 * bits && bits != 32) copy_async(to + kPackedHeaderBytes, codes);
+      if (bits == 32) {
+        prefetch_line(codes + 3 * at);
+      } else if (bits == 16) {
         copy_async(to + kPackedHeaderBytes + 4096, codes + 4096);
       } else if (at < kPackedHeaderBytes) {
         const int group = part.code.group, run = group == 32   ? place.column / 32
@@ -146,24 +131,33 @@ class PackedBlocks {
   }
 
   // Four threads take a key.
-  HEARTH_DEVICE void decode(int page, int block, unsigned count) const {
-    const Place place = place_of(page, block);
-    if (place.page > last_page_) return;
+  HEARTH_DEVICE void decode(int turn, int block, unsigned count) const {
+    const Place place = place_of(turn, block);
+    if (place.turn > pages_.last) return;
     const CachePart& part = args_.layout.parts[place.part];
-    const int bits = part.code.bits, thread = fresh_thread_index(), row = thread >> 2, slot = interleave(row);
+    const int bits = part.code.bits, thread = fresh(thread_index()), row = thread >> 2, slot = interleave(row);
     const uint8_t* header = stage(count);
     const uint8_t* codes = header + kPackedHeaderBytes;
 #pragma unroll 1
     for (int eight = thread & 3; eight < 8; eight += 4) {
       const int offset = (8 * slot + eight) * bits;
       Words<4> numbers;
-      if (bits == 16) {
+      if (bits == 32) {
+        const uint8_t* page = packed_page(args_, row_, pages_.page(place.turn), kv_head_);
+        const auto* x =
+            reinterpret_cast<const Floats*>(page + part.codes_at + eight_offset(32, 0, place.column) + offset);
+#pragma unroll
+        for (int i = 0; i < 4; ++i) numbers[i] = to_halves(x[i / 2][i % 2 * 2], x[i / 2][i % 2 * 2 + 1]);
+      } else if (bits == 16) {
         numbers = *reinterpret_cast<const Words<4>*>(codes + offset);
+#pragma unroll
+        for (int i = 0; i < 4 && part.type == CacheType::bf16; ++i)
+          numbers[i] = to_halves(bf16_to_float(numbers[i] & 0xFFFF), bf16_to_float(numbers[i] >> 16));
       } else {
         const Halves scale =
             0x10001U * reinterpret_cast<const uint16_t*>(header)[part.code.group == 32 ? eight / 4 * 64 + slot : slot];
         Words<4> centre = reinterpret_cast<const Words<4>*>(header + 256)[eight];
-        if (place.page == 0 && slot == 0 && part.centred() && place.column + 8 * eight < part.width) {
+        if (slot == 0 && pages_.page(place.turn) == 0 && part.centred() && place.column + 8 * eight < part.width) {
           const float* first = args_.first_centres + kv_head_ * args_.head_size + part.first + place.column + 8 * eight;
 #pragma unroll
           for (int i = 0; i < 4; ++i) centre[i] = pack_halves(first[2 * i], first[2 * i + 1]);
@@ -172,13 +166,15 @@ class PackedBlocks {
 #pragma unroll
         for (int i = 0; i < 4; ++i) numbers[i] = halves_fma(levels[i], scale, centre[i]);
       }
-      *shared_at<Words<4>>(static_cast<int>(count % 2) * kPackedBlockBytes + swizzled(row, eight)) = numbers;
+      *shared_at<Words<4>>(static_cast<int>(count % 2) * kBlockBytes + swizzled(row, eight)) = numbers;
     }
   }
 
   const Args& args_;
   const RowInfo& row_;
-  int kv_head_, last_page_, page_step_, first_value_block_;
+  int kv_head_;
+  Pages pages_;
+  int first_value_block_;
   unsigned count_ = 0;
 };
 

@@ -18,6 +18,7 @@ HEARTH_DEVICE int block_x() { return static_cast<int>(blockIdx.x); }
 HEARTH_DEVICE int block_y() { return static_cast<int>(blockIdx.y); }
 HEARTH_DEVICE int block_z() { return static_cast<int>(blockIdx.z); }
 HEARTH_DEVICE int blocks_x() { return static_cast<int>(gridDim.x); }
+HEARTH_DEVICE int blocks_y() { return static_cast<int>(gridDim.y); }
 
 HEARTH_DEVICE uint8_t* shared_memory() {
   extern __shared__ __align__(1024) uint8_t bytes[];

@@ -1,6 +1,8 @@
 #include <cuda_runtime_api.h>
 #include <fmt/format.h>
 
+#include <utility>
+
 #include "base/error.h"
 #include "device/cuda/gpu.h"
 #include "device/cuda/kernels/kernels.h"
@@ -79,7 +81,9 @@ class RealGpu final : public Gpu {
     config.dynamicSmemBytes = launch.shared_bytes;
     config.stream = stream_;
     config.attrs = &early;
-    config.numAttrs = overlap_ && launch.kernel != "repack" ? 1 : 0;
+    // An early start is defined only against the kernel before, not against another card's work.
+    const bool follows_card = std::exchange(follows_card_, false);
+    config.numAttrs = overlap_ && !follows_card && launch.may_start_early ? 1 : 0;
     void* arguments = const_cast<uint8_t*>(launch.arguments.data());
     const cudaError_t status = cudaLaunchKernelExC(&config, kernel.function, &arguments);
     if (status != cudaSuccess) check(status, fmt::format("launch the kernel '{}'", launch.kernel));
@@ -110,6 +114,7 @@ class RealGpu final : public Gpu {
 
   // An event that has been used again stands for a later point, which is as good.
   void wait(uint64_t mark) override {
+    select();  // or a new thread would start the first card
     if (mark != 0) check(cudaEventSynchronize(events_[mark % events_.size()]), "run its kernels");
   }
 
@@ -117,6 +122,7 @@ class RealGpu final : public Gpu {
     select();
     cudaEvent_t event = static_cast<const RealGpu&>(other).events_[mark % events_.size()];
     check(cudaStreamWaitEvent(stream_, event), "wait for another card");
+    follows_card_ = true;
   }
 
   bool reach(int card) override {
@@ -137,6 +143,7 @@ class RealGpu final : public Gpu {
 
   int index_;
   bool overlap_ = false;
+  bool follows_card_ = false;
   KernelTable kernels_ = all_kernels();
   cudaStream_t stream_ = nullptr;
   std::array<cudaEvent_t, 1024> events_{};  // a tensor split takes two for each layer

@@ -5,6 +5,7 @@
 
 #include <ucontext.h>
 
+#include <algorithm>
 #include <csetjmp>
 #include <deque>
 
@@ -16,7 +17,7 @@ Block block;
 
 namespace {
 
-enum class State : uint8_t { ready, at_warp, at_block, done };
+enum class State : uint8_t { ready, at_warp, at_block, at_kernel, done };
 
 struct Fiber {
   std::vector<uint8_t> stack = std::vector<uint8_t>(size_t{64} << 10);
@@ -25,7 +26,13 @@ struct Fiber {
   Thread thread;
 };
 
-std::deque<Fiber> fibers;
+}  // namespace
+
+struct Fibers : std::deque<Fiber> {};
+
+namespace {
+
+std::vector<std::unique_ptr<Fibers>> idle;
 jmp_buf scheduler;
 Fiber* running = nullptr;
 const std::function<void()>* kernel = nullptr;
@@ -49,7 +56,7 @@ void serve() {
   }
 }
 
-[[gnu::noinline]] void add_fiber() {
+[[gnu::noinline]] void add_fiber(Fibers& fibers) {
   running = &fibers.emplace_back();
   ucontext_t context{};
   getcontext(&context);
@@ -60,7 +67,7 @@ void serve() {
 }
 
 // Runs a warp until it ends, or waits for the block or for another warp. Returns whether it can go on before a barrier.
-bool run_warp(int warp, bool backwards) {
+bool run_warp(Fibers& fibers, int warp, bool backwards) {
   for (;;) {
     int at_warp = 0, ready = 0;
     for (int i = 0; i < 32; ++i) {
@@ -77,25 +84,60 @@ bool run_warp(int warp, bool backwards) {
 
 }  // namespace
 
-void run_block(int threads, bool backwards, const std::function<void()>& body) {
-  while (std::ssize(fibers) < threads) add_fiber();
-  kernel = &body;
+BlockRun::BlockRun(const Block& place, int threads, bool backwards, std::function<void()> body)
+    : block_(place), threads_(threads), backwards_(backwards), body_(std::move(body)) {
+  if (idle.empty()) idle.push_back(std::make_unique<Fibers>());
+  fibers_ = std::move(idle.back());
+  idle.pop_back();
+  while (std::ssize(*fibers_) < threads) add_fiber(*fibers_);
   for (int i = 0; i < threads; ++i) {
-    fibers[i].state = State::ready;
-    fibers[i].thread = {i};
+    (*fibers_)[i].state = State::ready;
+    (*fibers_)[i].thread = {i};
   }
+}
+
+// Fibers that a failure has left inside a kernel are of no more use.
+BlockRun::~BlockRun() {
+  if (std::ranges::count(*fibers_, State::done, &Fiber::state) == std::ssize(*fibers_))
+    idle.push_back(std::move(fibers_));
+}
+
+bool BlockRun::run_early() {
+  block_.early = true;
+  advance();
+  return block.releases;
+}
+
+void BlockRun::finish() {
+  block_.early = false;
+  for (Fiber& fiber : *fibers_) {
+    if (fiber.state == State::at_kernel) fiber.state = State::ready;
+  }
+  advance();
+}
+
+void BlockRun::advance() {
+  block = block_;
+  kernel = &body_;
+  Fibers& fibers = *fibers_;
   for (int rounds = 0;; ++rounds) {
     if (rounds == 100000) fail("the warps of a block wait for each other");
     bool unfinished = false;
-    for (int i = 0; i < threads / 32; ++i) unfinished |= run_warp(backwards ? threads / 32 - 1 - i : i, backwards);
+    for (int i = 0; i < threads_ / 32; ++i)
+      unfinished |= run_warp(fibers, backwards_ ? threads_ / 32 - 1 - i : i, backwards_);
     if (unfinished) continue;
-    for (int i = 0; i < threads; ++i) {
+    if (block.early && std::ranges::count(fibers, State::at_kernel, &Fiber::state) > 0) return;
+    for (int i = 0; i < threads_; ++i) {
       if (fibers[i].state != State::at_block) continue;
       fibers[i].state = State::ready;
       unfinished = true;
     }
     if (!unfinished) return;
   }
+}
+
+void meet_previous_kernel() {
+  if (block.early) pause(State::at_kernel);
 }
 
 void let_others_run() { pause(State::ready); }

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <vector>
 
 // Runs one block of a kernel on the CPU, with a fiber for each thread. Warps run one after another from barrier to
@@ -11,7 +12,7 @@ namespace hearth::cuda::emulator {
 
 struct PendingCopy {
   void* to;
-  const void* from;  // null: zeros
+  std::array<uint8_t, 16> bytes;  // as they were when it started
   int group;
 };
 
@@ -31,12 +32,37 @@ struct Block {
   uint8_t* shared = nullptr;
   int compute_capability = 0;
   Thread* thread = nullptr;  // the one that runs
+  bool early = false;        // the kernel before it has not run yet
+  bool releases = false;     // it has let the next kernel start
 };
 
 extern Block block;
 
-void run_block(int threads, bool backwards, const std::function<void()>& body);
+struct Fibers;
 
+// A block that has been started. Several may be, but only one runs at a time.
+class BlockRun {
+ public:
+  BlockRun(const Block& place, int threads, bool backwards, std::function<void()> body);
+  BlockRun(const BlockRun&) = delete;
+  BlockRun& operator=(const BlockRun&) = delete;
+  ~BlockRun();
+
+  // Runs it until it waits for the kernel before it. Returns whether it has let the next one start by then.
+  bool run_early();
+  void finish();
+
+ private:
+  void advance();
+
+  Block block_;
+  int threads_;
+  bool backwards_;
+  std::function<void()> body_;
+  std::unique_ptr<Fibers> fibers_;
+};
+
+void meet_previous_kernel();
 void meet_block();
 void let_others_run();
 

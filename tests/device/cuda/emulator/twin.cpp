@@ -46,7 +46,8 @@ void copy_async(void* shared, const void* global, bool present) {
   expect_aligned(global);
   std::memset(shared, 0xFF, 16);
   emulator::Thread& thread = *emulator::block.thread;
-  thread.copies.push_back({shared, present ? global : nullptr, thread.committed});
+  thread.copies.push_back({shared, {}, thread.committed});
+  if (present) std::memcpy(thread.copies.back().bytes.data(), global, 16);
 }
 
 // A signal is 0 until its copy starts, then points to that copy, and is 1 once it has landed.
@@ -69,8 +70,7 @@ void land_copies(int pending) {
   emulator::Thread& thread = *emulator::block.thread;
   std::erase_if(thread.copies, [&](const emulator::PendingCopy& copy) {
     if (copy.group >= thread.committed - pending) return false;
-    constexpr Words<4> kZeros{};
-    std::memcpy(copy.to, copy.from != nullptr ? copy.from : &kZeros, 16);
+    std::memcpy(copy.to, copy.bytes.data(), 16);
     return true;
   });
 }

@@ -19,6 +19,7 @@ inline int block_x() { return emulator::block.index[0]; }
 inline int block_y() { return emulator::block.index[1]; }
 inline int block_z() { return emulator::block.index[2]; }
 inline int blocks_x() { return emulator::block.grid[0]; }
+inline int blocks_y() { return emulator::block.grid[1]; }
 inline uint8_t* shared_memory() { return emulator::block.shared; }
 
 inline void sync_block() { emulator::meet_block(); }
@@ -43,8 +44,8 @@ inline void atomic_add(uint64_t* target, uint64_t value) { *target += value; }
 inline void atomic_max(uint64_t* target, uint64_t value) { *target = std::max(*target, value); }
 
 inline uint64_t clock_ns() { return 0; }
-inline void wait_for_previous_kernel() {}
-inline void let_next_kernel_start() {}
+inline void wait_for_previous_kernel() { emulator::meet_previous_kernel(); }
+inline void let_next_kernel_start() { emulator::block.releases = true; }
 inline void prefetch_line(const void* /*address*/) {}
 void prefetch(const void* address, int bytes);
 
