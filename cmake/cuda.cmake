@@ -17,6 +17,8 @@ if(NOT CMAKE_CUDA_HOST_COMPILER)
 endif()
 set(CMAKE_CUDA_STANDARD 20)
 enable_language(CUDA)
+# The runtime must be this compiler's, even where the system has another.
+list(PREPEND CMAKE_LIBRARY_PATH ${CMAKE_CUDA_HOST_IMPLICIT_LINK_DIRECTORIES})
 find_package(CUDAToolkit 12.8 REQUIRED)
 
 # Warpgroup products need the "a" target, whose PTX no other card can use.
