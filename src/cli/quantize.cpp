@@ -12,7 +12,6 @@
 #include "cli/commands.h"
 #include "cli/loading.h"
 #include "format/gguf.h"
-#include "format/quantize/encode.h"
 #include "options/pattern.h"
 #include "options/values.h"
 
@@ -34,7 +33,7 @@ struct Order {
 std::optional<WeightType> writable_type(std::string_view name) {
   if (name.empty()) return {};
   for (const WeightInfo& info : weight_types()) {
-    if (lower_case(info.name) == lower_case(name) && can_encode(info.type)) return info.type;
+    if (lower_case(info.name) == lower_case(name)) return info.type;
   }
   fail("'{}' is not a weight format that Hearth writes", name);
 }

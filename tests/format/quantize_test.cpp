@@ -61,8 +61,20 @@ TEST(Encode, KeepsDegenerateBlocks) {
     EXPECT_LT(relative_error(type, spike), 2 * 0x1p-11 * std::sqrt(32));
     EXPECT_LE(relative_error(type, normal_weights(256, 1e-38F)), 1);  // zeros, and no NaN
   }
-  EXPECT_FALSE(can_encode(IQ2_XXS));
-  EXPECT_THAT([&] { relative_error(IQ4_XS, spike); }, FailsWith("IQ4_XS can be read but not written"));
+}
+
+// No code of R bits a weight leaves normal weights an error below 2^-R. Part of the bits goes to scales.
+TEST(Encode, TablesAndGridsComeNearTheLimitOfTheirSize) {
+  for (const WeightType type : {IQ1_S, IQ1_M, IQ2_XXS, IQ2_XS, IQ2_S, IQ3_XXS, IQ3_S, IQ4_XS, IQ4_NL, MXFP4}) {
+    SCOPED_TRACE(weight_info(type).name);
+    const double limit = std::exp2(-static_cast<double>(stored_bytes(type, 256)) / 32);
+    for (const float deviation : {0.002F, 1.0F, 5000.0F}) {
+      EXPECT_LT(relative_error(type, normal_weights(4096, deviation)), limit * (type == MXFP4 ? 2.3 : 1.8));
+    }
+    EXPECT_EQ(relative_error(type, std::vector<float>(256)), 0);
+    EXPECT_LT(relative_error(type, std::vector<float>(256, -0.75F)), 0.01);
+    EXPECT_LE(relative_error(type, normal_weights(256, 1e-38F)), 1);
+  }
 }
 
 ModelFile sixteen_layers() {
@@ -105,6 +117,21 @@ TEST(Mix, FavoursHalfOfTheLayersAndFitsOddRows) {
   types = choose_types(model, recipe);
   EXPECT_EQ(std::pair(types["token_embd.weight"], types["output.weight"]), std::pair(Q8_0, Q4_K));
   EXPECT_FALSE(find_mix("Q4"));
+}
+
+TEST(Mix, TheSmallestSpareWhatMattersMostAndOneServesExpertsAlone) {
+  ModelFile model = sixteen_layers();
+  Tensor experts = tensor_of_floats("blk.0.ffn_up_exps.weight", 256, normal_weights(1024, 1));
+  experts.rows = experts.matrices = 2;
+  model.add(experts);
+  auto types = choose_types(model, {*find_mix("iq2_m")});
+  EXPECT_EQ(types["blk.9.attn_v.weight"], Q4_K);
+  EXPECT_EQ(types["blk.9.ffn_down.weight"], IQ4_NL);
+  EXPECT_EQ(types["token_embd.weight"], Q5_K);
+  EXPECT_EQ(types[experts.name], IQ2_S);
+  types = choose_types(model, {*find_mix("MXFP4_MOE")});
+  EXPECT_EQ(std::pair(types[experts.name], types["blk.0.attn_v.weight"]), std::pair(MXFP4, Q8_0));
+  EXPECT_FALSE(find_mix("IQ2"));
 }
 
 TEST(Quantized, IsTheSameOnAnyNumberOfThreads) {

@@ -2,6 +2,7 @@
 
 import re
 import signal
+import struct
 import subprocess
 import time
 
@@ -78,6 +79,49 @@ def test_a_mix_has_the_formats_of_llama_cpp_and_no_more_error(source, tmp_path, 
     for name, (_, weights) in exact.items():
         assert np.linalg.norm(ours[name][1] - weights) <= np.linalg.norm(theirs[name][1] - weights), name
     run("llama-bench", "-m", tmp_path / "ours.gguf", "-p", 4, "-n", 0, "-r", 1, "-t", 1)
+
+
+@pytest.mark.parametrize(
+    "mix",
+    ["IQ4_XS", "IQ3_S"]
+    + [
+        pytest.param(mix, marks=pytest.mark.slow)
+        for mix in [
+            "IQ1_S",
+            "IQ1_M",
+            "IQ2_XXS",
+            "IQ2_XS",
+            "IQ2_S",
+            "IQ2_M",
+            "IQ3_XXS",
+            "IQ3_XS",
+            "IQ3_M",
+            "IQ4_NL",
+            "Q2_K_S",
+        ]
+    ],
+)
+def test_a_mix_of_tables_or_grids_has_about_the_size_and_error_of_llama_cpps(source, tmp_path, mix):
+    exact, ours, theirs = weights_of(source), tmp_path / "ours.gguf", tmp_path / "theirs.gguf"
+    entries = [(name, weights.shape[1]) for name, (_, weights) in exact.items() if weights.ndim == 2]
+    with (tmp_path / "even.dat").open("wb") as matrix:
+        matrix.write(struct.pack("<i", len(entries)))
+        for name, columns in entries:
+            matrix.write(
+                struct.pack(f"<i{len(name)}sii{columns}f", len(name), name.encode(), 1, columns, *[1] * columns)
+            )
+    hearth("quantize", "--imatrix", tmp_path / "even.dat", source, ours, mix, 1)
+    run("llama-quantize", "--imatrix", tmp_path / "even.dat", source, theirs, mix, 1)
+
+    def error(path):
+        return sum(
+            np.linalg.norm(weights - exact[name][1]) / np.linalg.norm(exact[name][1])
+            for name, (_, weights) in weights_of(path).items()
+        )
+
+    assert ours.stat().st_size == pytest.approx(theirs.stat().st_size, rel=0.05)
+    assert error(ours) <= error(theirs) * 1.03
+    run("llama-bench", "-m", ours, "-p", 4, "-n", 0, "-r", 1, "-t", 1)
 
 
 def test_parts_that_llama_cpp_split_give_the_same_model(source, tmp_path):

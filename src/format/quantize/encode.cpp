@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/error.h"
 #include "format/layouts.h"
+#include "format/quantize/grid_fit.h"
 #include "format/quantize/group_fit.h"
 
 namespace hearth {
@@ -14,7 +14,7 @@ using namespace layout;
 
 // The terms of a layout's formula, for one block.
 struct Terms {
-  uint16_t scale = 0;   // f16
+  uint16_t scale = 0;   // f16, or the exponent of MXFP4
   uint16_t offset = 0;  // f16, as stored
   std::array<int, 16> group_scale{};
   std::array<int, 16> group_offset{};
@@ -45,7 +45,7 @@ void put_six_bit_groups(const Terms& terms, uint8_t* block) {
 
 // Each pack() fills a block of zeros.
 template <class Layout>
-  requires(Layout::kWeights == 32 && !Layout::kLookup)
+  requires(Layout::kWeights == 32)
 void pack(Layout /*layout*/, const Terms& terms, uint8_t* block) {
   put_f16(block, terms.scale);
   if constexpr (Layout::kHasOffset) put_f16(block + 2, terms.offset);
@@ -92,8 +92,77 @@ void pack(Q6_K /*layout*/, const Terms& terms, uint8_t* block) {
   put_f16(block + 208, terms.scale);
 }
 
-template <class Layout>
-concept Packable = requires(Terms terms, uint8_t* block) { pack(Layout{}, terms, block); };
+void pack(MXFP4 /*layout*/, const Terms& terms, uint8_t* block) {
+  block[0] = terms.scale;
+  put_fields<4, 16, 0, 32>(block + 1, terms.codes);
+}
+
+void pack(IQ4_XS /*layout*/, const Terms& terms, uint8_t* block) {
+  put_f16(block, terms.scale);
+  std::array<uint8_t, 8> scales{};
+  for (int g = 0; g < 8; ++g) scales[g] = terms.group_scale[g] + 32;
+  put_fields<2, 1, 4, 8>(block + 2, scales.data());
+  put_fields<4, 1, 0, 8>(block + 4, scales.data());
+  put_fields<4, 16, 0, 256>(block + 8, terms.codes);
+}
+
+// Sets bits from the one with this number on, counted from the lowest of the first byte.
+void put_bits(uint8_t* bytes, int first, int count, unsigned value) {
+  for (unsigned rest = (value & ((1U << count) - 1)) << first % 8, at = first / 8; rest != 0; rest >>= 8) {
+    bytes[at++] |= rest;
+  }
+}
+
+// A word of four 7-bit signs under the scale of group g.
+void put_signs_and_scale(const GridFit& fit, int g, uint8_t* word) {
+  for (int j = 0; j < 4; ++j) put_bits(word, 7 * j, 7, fit.flips[4 * g + j]);
+  put_bits(word, 28, 4, fit.scales[g]);
+}
+
+// The grid formats' pack() leave out the block's scale.
+void pack(IQ2_XXS /*layout*/, const GridFit& fit, uint8_t* block) {
+  for (int p = 0; p < 32; ++p) block[2 + 8 * (p / 4) + p % 4] = fit.indices[p];
+  for (int g = 0; g < 8; ++g) put_signs_and_scale(fit, g, &block[6 + 8 * g]);
+}
+
+void pack(IQ2_XS /*layout*/, const GridFit& fit, uint8_t* block) {
+  for (int p = 0; p < 32; ++p) put_bits(block + 2, 16 * p, 16, fit.indices[p] | fit.flips[p] << 9);
+  put_fields<4, 1, 0, 16>(block + 66, fit.scales.data());
+}
+
+void pack(IQ2_S /*layout*/, const GridFit& fit, uint8_t* block) {
+  std::copy_n(fit.indices.begin(), 32, block + 2);
+  std::ranges::copy(fit.flips, block + 34);
+  for (int p = 0; p < 32; ++p) put_bits(block + 66, 2 * p, 2, fit.indices[p] >> 8);
+  put_fields<4, 1, 0, 16>(block + 74, fit.scales.data());
+}
+
+void pack(IQ3_XXS /*layout*/, const GridFit& fit, uint8_t* block) {
+  std::ranges::copy(fit.indices, block + 2);
+  for (int g = 0; g < 8; ++g) put_signs_and_scale(fit, g, &block[66 + 4 * g]);
+}
+
+void pack(IQ3_S /*layout*/, const GridFit& fit, uint8_t* block) {
+  std::ranges::copy(fit.indices, block + 2);
+  for (int p = 0; p < 64; ++p) put_bits(block + 66, p, 1, fit.indices[p] >> 8);
+  std::ranges::copy(fit.flips, block + 74);
+  put_fields<4, 1, 0, 8>(block + 106, fit.scales.data());
+}
+
+void pack(IQ1_S /*layout*/, const GridFit& fit, uint8_t* block) {
+  std::copy_n(fit.indices.begin(), 32, block + 2);
+  for (int p = 0; p < 32; ++p) {
+    uint8_t* word = &block[34 + 2 * (p / 4)];
+    put_bits(word, 3 * (p % 4), 3, fit.indices[p] >> 8);
+    put_bits(word, 12, 4, fit.scales[p / 4] | fit.flips[p] << 3);
+  }
+}
+
+void pack(IQ1_M /*layout*/, const GridFit& fit, uint8_t* block) {
+  std::copy_n(fit.indices.begin(), 32, block);
+  for (int p = 0; p < 32; ++p) put_bits(block + 32, 4 * p, 4, fit.indices[p] >> 8 | fit.flips[p] << 3);
+  for (int g = 0; g < 16; ++g) put_bits(block + 48, 16 * (g / 4) + 3 * (g % 4), 3, fit.scales[g]);
+}
 
 // One float for each group, as an f16 unit times an integer in [lowest, highest].
 struct Multiples {
@@ -148,9 +217,62 @@ Terms share_scales(const Groups& groups, int scale_bits, WeightFit& fit) {
   return terms;
 }
 
+// The power of two under which the largest weight fits, or the one below if that is better on the whole.
+std::array<int, 16> fit_exponents(const Groups& groups, WeightFit& fit) {
+  PerGroup largest{};
+  for (int i = 0; i < kFitWeights; ++i) {
+    largest[i % groups.count()] = std::max(largest[i % groups.count()], std::abs(groups.x[i]));
+  }
+  std::array<int, 16> exponents{};
+  WeightFit lower;
+  for (int g = 0; g < groups.count(); ++g) {
+    exponents[g] = static_cast<int>(std::ceil(std::log2(std::max(largest[g] / groups.levels.back(), 0x1p-90F))));
+    fit.scale[g] = std::ldexp(1.0F, exponents[g]);
+    lower.scale[g] = fit.scale[g] / 2;
+  }
+  std::array<float, kFitWeights> unused{};
+  const PerGroup errors = round_groups(groups, fit, unused), lower_errors = round_groups(groups, lower, unused);
+  for (int g = 0; g < groups.count(); ++g) {
+    if (lower_errors[g] >= errors[g]) continue;
+    --exponents[g];
+    fit.scale[g] = lower.scale[g];
+  }
+  return exponents;
+}
+
+template <class Layout>
+constexpr auto kLevels = [] {
+  std::array<float, 16> levels{};
+  for (int code = 0; code < 16; ++code) levels[code] = Layout::value(code);
+  std::ranges::sort(levels);
+  return levels;
+}();
+
+// By a value as an unsigned byte. Of two codes with one value, the lower.
+template <class Layout>
+constexpr auto kCodes = [] {
+  std::array<uint8_t, 256> codes{};
+  for (int code = (1 << Layout::kBits) - 1; code >= 0; --code) codes[static_cast<uint8_t>(Layout::value(code))] = code;
+  return codes;
+}();
+
+template <class Layout>
+  requires Layout::kGrid
+void encode_batch(std::span<const float> weights, const float* importance, uint8_t* out) {
+  using enum GridShape::Flips;
+  constexpr int kBits = Layout::kFlipBits;
+  constexpr auto kFlips = kBits == 256 ? signs : kBits == 224 ? even_signs : kBits == 32 ? octet_nudge : group_nudge;
+  const GridFit fit = fit_grid({Layout::kType, Layout::kPoint, Layout::kGroup, kFlips}, weights.data(), importance);
+  pack(Layout{}, fit, out);
+  const uint16_t scale = float_to_f16(fit.unit * Layout::kDivisor);
+  if (Layout::kType != WeightType::IQ1_M) return put_f16(out, scale);
+  for (int nibble = 0; nibble < 4; ++nibble) put_bits(out + 48, 16 * nibble + 12, 4, scale >> 4 * nibble);
+}
+
 // At most 256 weights.
 template <class Layout>
 void encode_batch(std::span<const float> weights, const float* importance, uint8_t* out) {
+  constexpr bool kByExponents = Layout::kType == WeightType::MXFP4;
   constexpr bool kShared = Layout::kWeights == kFitWeights;
   constexpr int kCount = kFitWeights / Layout::kGroup;
   const auto transposed = [](unsigned i) { return i % Layout::kGroup * kCount + i / Layout::kGroup; };
@@ -158,6 +280,10 @@ void encode_batch(std::span<const float> weights, const float* importance, uint8
   Groups groups{.size = Layout::kGroup,
                 .lowest = std::max(-Layout::kZero, -127),
                 .highest = (1 << Layout::kBits) - 1 - Layout::kZero};
+  if constexpr (Layout::kLookup) {
+    groups.levels = kLevels<Layout>;
+    groups.lowest = static_cast<int>(groups.levels.front());
+  }
   if (Layout::kHasOffset) groups.offsets = kShared ? Offsets::not_positive : Offsets::any;
   for (unsigned i = 0; i < weights.size(); ++i) groups.x[transposed(i)] = weights[i];
 
@@ -165,9 +291,11 @@ void encode_batch(std::span<const float> weights, const float* importance, uint8
   for (unsigned i = 0; importance != nullptr && i < weights.size(); ++i)
     groups.importance[transposed(i)] = importance[i];
 
-  WeightFit fit = fit_groups(groups);
+  WeightFit fit = kByExponents ? WeightFit() : fit_groups(groups);
   Terms terms;
-  if constexpr (kShared) {
+  if constexpr (kByExponents) {
+    terms.group_scale = fit_exponents(groups, fit);
+  } else if constexpr (kShared) {
     terms = share_scales(groups, Layout::kBits == 2 ? 4 : Layout::kBits == 6 ? 8 : 6, fit);
   } else {
     for (int g = 0; g < kCount; ++g) {
@@ -178,11 +306,11 @@ void encode_batch(std::span<const float> weights, const float* importance, uint8
   std::array<float, kFitWeights> integers{};
   round_groups(groups, fit, integers);
   std::array<uint8_t, kFitWeights> codes{};
-  for (unsigned i = 0; i < kFitWeights; ++i) codes[i] = static_cast<int>(integers[transposed(i)]) + Layout::kZero;
+  for (unsigned i = 0; i < kFitWeights; ++i) codes[i] = kCodes<Layout>[static_cast<int>(integers[transposed(i)]) & 255];
 
   for (size_t block = 0; block < weights.size() / Layout::kWeights; ++block) {
     if constexpr (!kShared) {
-      terms.scale = float_to_f16(fit.scale[block]);
+      terms.scale = kByExponents ? terms.group_scale[block] + 128 : float_to_f16(fit.scale[block]);
       terms.offset = float_to_f16(fit.offset[block]);
     }
     terms.codes = &codes[block * Layout::kWeights];
@@ -191,11 +319,6 @@ void encode_batch(std::span<const float> weights, const float* importance, uint8
 }
 
 }  // namespace
-
-bool can_encode(WeightType type) {
-  return weight_info(type).block_weights == 1 ||
-         layout::visit(type, []<class Layout>(Layout) { return Packable<Layout>; });
-}
 
 void encode_weights(WeightType type, std::span<const float> weights, uint8_t* out, std::span<const float> importance) {
   if (type == WeightType::F32) {
@@ -206,15 +329,11 @@ void encode_weights(WeightType type, std::span<const float> weights, uint8_t* ou
     for (size_t i = 0; i < weights.size(); ++i) put_f16(out + 2 * i, float_to_bf16(weights[i]));
   } else {
     layout::visit(type, [&]<class Layout>(Layout) {
-      if constexpr (Packable<Layout>) {
-        std::fill_n(out, stored_bytes(type, std::ssize(weights)), 0);
-        for (size_t first = 0; first < weights.size(); first += kFitWeights) {
-          encode_batch<Layout>(weights.subspan(first, std::min<size_t>(kFitWeights, weights.size() - first)),
-                               importance.empty() ? nullptr : &importance[first],
-                               out + first / Layout::kWeights * Layout::kBytes);
-        }
-      } else {
-        fail("{} can be read but not written", Layout::kName);
+      std::fill_n(out, stored_bytes(type, std::ssize(weights)), 0);
+      for (size_t first = 0; first < weights.size(); first += kFitWeights) {
+        encode_batch<Layout>(weights.subspan(first, std::min<size_t>(kFitWeights, weights.size() - first)),
+                             importance.empty() ? nullptr : &importance[first],
+                             out + first / Layout::kWeights * Layout::kBytes);
       }
     });
   }

@@ -37,12 +37,22 @@ class Rounder {
       : slope_(ratio(all(1), line.scale)),
         start_(hn::Neg(line.offset * slope_)),
         lowest_(all(static_cast<float>(groups.lowest))),
-        highest_(all(static_cast<float>(groups.highest))) {}
+        highest_(all(static_cast<float>(groups.highest))),
+        levels_(groups.levels) {}
 
-  HWY_INLINE V operator()(V x) const { return hn::Round(hn::Clamp(hn::MulAdd(x, slope_, start_), lowest_, highest_)); }
+  HWY_INLINE V operator()(V x) const {
+    const V place = hn::MulAdd(x, slope_, start_);
+    if (levels_.empty()) return hn::Round(hn::Clamp(place, lowest_, highest_));
+    V level = lowest_;
+    for (size_t i = 1; i < levels_.size(); ++i) {
+      level = hn::IfThenElse(place > all((levels_[i - 1] + levels_[i]) / 2), all(levels_[i]), level);
+    }
+    return level;
+  }
 
  private:
   V slope_, start_, lowest_, highest_;
+  std::span<const float> levels_;
 };
 
 // The search in one vector of groups. Each trial line fixes the integers; least squares then gives their best line.
@@ -78,6 +88,18 @@ class Search {
     for (int trial = 0; trial < kTrials; ++trial) {
       const float reach = fewest + (steps + 0.7F - fewest) * static_cast<float>(trial) / (kTrials - 1);
       try_line({extreme * all(-1 / reach), all(0)});
+    }
+    try_line(best_);
+    return best_;
+  }
+
+  // Uneven levels lie far apart at their ends, so the largest weight may fall well inside or outside either.
+  Line on_levels() {
+    const V extreme = hn::IfThenElse(most_ > hn::Neg(least_), most_, least_);
+    for (const float end : {groups_.levels.front(), groups_.levels.back()}) {
+      for (int percent = 82; percent <= 109; percent += 3) {
+        try_line({extreme * all(100 / (end * static_cast<float>(percent))), all(0)});
+      }
     }
     try_line(best_);
     return best_;
@@ -144,7 +166,9 @@ WeightFit fit_lanes(Groups& groups) {
   WeightFit fit;
   for (int first = 0; first < groups.count(); first += kLanes) {
     Search search(groups, first);
-    const Line line = groups.offsets == Offsets::none ? search.through_zero() : search.with_offset();
+    const Line line = !groups.levels.empty()            ? search.on_levels()
+                      : groups.offsets == Offsets::none ? search.through_zero()
+                                                        : search.with_offset();
     store(line.scale, &fit.scale[first]);
     store(line.offset, &fit.offset[first]);
   }

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 
 // Finds for groups of weights x the scale s and offset o with which integers q make s * q + o closest to x.
 namespace hearth {
@@ -17,6 +18,7 @@ struct Groups {
   int lowest = 0;  // the range of q
   int highest = 0;
   Offsets offsets = Offsets::none;
+  std::span<const float> levels;                // if not all integers in that range may be used: those that may, rising
   std::array<float, kFitWeights> x{};           // [size][count()]
   std::array<float, kFitWeights> importance{};  // likewise: the weight of each squared error
 

@@ -1,7 +1,6 @@
 #include "format/quantize/mix.h"
 
 #include <algorithm>
-#include <array>
 
 #include "base/ascii.h"
 
@@ -11,7 +10,21 @@ namespace {
 using enum WeightType;
 using enum Mix::Favour;
 
-constexpr std::array<Mix, 17> kMixes = {{
+constexpr Mix kMixes[] = {
+    {"IQ1_S", 24, IQ1_S, Q2_K, Q5_K, first_eighth, Q4_K, IQ2_XXS, Q2_K},
+    {"IQ1_M", 31, IQ1_M, Q2_K, Q5_K, first_eighth, Q4_K, IQ2_XXS, Q2_K},
+    {"IQ2_XXS", 19, IQ2_XXS, Q2_K, Q5_K, first_eighth, Q4_K, {}, Q2_K},
+    {"IQ2_XS", 20, IQ2_XS, Q2_K, Q5_K, first_eighth, Q4_K, {}, Q2_K},
+    {"IQ2_S", 28, IQ2_XS, IQ3_S, Q5_K, first_eighth, Q4_K, IQ3_S, IQ3_S},
+    {"IQ2_M", 29, IQ2_S, IQ3_S, Q5_K, first_eighth, Q4_K, IQ3_S, IQ3_S},
+    {"IQ3_XXS", 23, IQ3_XXS, IQ3_XXS, Q5_K, first_eighth, Q4_K, IQ3_S, IQ3_S, IQ2_S},
+    {"IQ3_XS", 22, IQ3_XXS, IQ3_S, Q6_K, all, Q4_K, {}, IQ3_S},
+    {"IQ3_S", 26, IQ3_S, IQ3_S, Q6_K, first_eighth, Q4_K},
+    {"IQ3_M", 27, IQ3_S, Q4_K, Q6_K, first_eighth, Q4_K, Q4_K},
+    {"IQ4_XS", 30, IQ4_XS, IQ4_XS, Q6_K, first_eighth, Q5_K},
+    {"IQ4_NL", 25, IQ4_NL, IQ4_NL, Q6_K, first_eighth, Q5_K},
+    {"MXFP4_MOE", 38, Q8_0, MXFP4, Q8_0, experts},
+    {"Q2_K_S", 21, Q2_K, Q4_K, Q6_K, first_eighth, Q4_K},
     {"Q2_K", 10, Q2_K, Q3_K, Q6_K, all},
     {"Q3_K_S", 11, Q3_K, Q3_K, Q6_K},
     {"Q3_K_M", 12, Q3_K, Q4_K, Q6_K, all},
@@ -29,7 +42,7 @@ constexpr std::array<Mix, 17> kMixes = {{
     {"F16", 1, F16, F16, F16},
     {"BF16", 32, BF16, BF16, BF16},
     {"F32", 0, F32, F32, F32},
-}};
+};
 
 // Vectors, norms, routers and convolution kernels are small and sensitive.
 bool stays_f32(const Tensor& tensor) {
@@ -49,11 +62,21 @@ std::vector<std::string> favoured_among(const ModelFile& model, Mix::Favour favo
   std::vector<std::string> favoured;
   const size_t count = layers.size();
   for (size_t i = 0; const auto& [layer, names] : layers) {
-    if (favour == all || i < count / 8 || (favour == half && (i >= 7 * count / 8 || (i - count / 8) % 3 == 2)))
+    if (favour == all || (favour != experts && i < count / 8) ||
+        (favour == half && (i >= 7 * count / 8 || (i - count / 8) % 3 == 2)))
       favoured.insert(favoured.end(), names.begin(), names.end());
     ++i;
   }
   return favoured;
+}
+
+std::optional<WeightType> type_for_its_kind(const Mix& mix, const Tensor& tensor) {
+  const std::string_view kind = name_parts(tensor.name).kind;
+  if (mix.favour == experts && tensor.matrices > 1) return mix.favoured;
+  if (kind == "attn_v.weight") return mix.values;
+  if (kind == "attn_output.weight") return mix.attention_output;
+  if (kind == "attn_q.weight" || kind == "attn_k.weight") return mix.queries_and_keys;
+  return kind.ends_with("token_embd.weight") ? mix.embedding : std::nullopt;
 }
 
 // A row that is no whole number of blocks gets a finer format with smaller blocks.
@@ -62,14 +85,16 @@ WeightType fitting(WeightType type, int64_t columns) {
   if (columns % 32 != 0) return F16;
   if (type == Q2_K || type == Q3_K) return Q4_0;
   if (type == Q4_K) return Q5_0;
-  return type == Q5_K ? Q5_1 : Q8_0;
+  if (type == Q5_K) return Q5_1;
+  return type == Q6_K ? Q8_0 : IQ4_NL;
 }
 
 }  // namespace
 
 std::optional<Mix> find_mix(std::string_view name) {
+  const std::string plain = lower_case(name);
   for (const Mix& mix : kMixes) {
-    if (lower_case(mix.name) == lower_case(name) || lower_case(mix.name) == lower_case(name) + "_m" ||
+    if (lower_case(mix.name) == plain || (plain.ends_with("_k") && lower_case(mix.name) == plain + "_m") ||
         std::to_string(mix.file_type) == name)
       return mix;
   }
@@ -92,6 +117,9 @@ std::map<std::string, WeightType> choose_types(const ModelFile& model, const Rec
     favour({"attn_v.weight", "attn_qkv.weight"});
     favour({"ffn_down.weight", "ffn_down_exps.weight", "ffn_down_shexp.weight"});
     if (mix.favour == all) favour({"attn_output.weight"});
+    for (const auto& [name, tensor] : model.tensors) {
+      if (const std::optional<WeightType> type = type_for_its_kind(mix, tensor)) types[name] = *type;
+    }
   }
   const bool tied = !model.tensors.contains("output.weight");
   for (const auto& [name, tensor] : model.tensors) {

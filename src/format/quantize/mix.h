@@ -12,8 +12,9 @@ namespace hearth {
 
 // A name such as Q4_K_M stands for a choice of format per tensor, after llama.cpp's.
 struct Mix {
-  // Which value and down projections are favoured. `all` takes in the attention's output too.
-  enum class Favour : uint8_t { half, first_eighth, all };
+  // Which value and down projections are favoured. `all` takes in the attention's output too, and `experts` means
+  // all experts in their place.
+  enum class Favour : uint8_t { half, first_eighth, all, experts };
 
   std::string_view name;
   int file_type;  // general.file_type
@@ -21,6 +22,8 @@ struct Mix {
   WeightType favoured;
   WeightType head;
   Favour favour = Favour::half;
+  // For every tensor of a kind, in place of the above. The embedding is one that is not the head too.
+  std::optional<WeightType> values, attention_output, embedding, queries_and_keys;
 };
 
 // In any case, or by its file type. Q3_K, Q4_K and Q5_K mean their _M mixes.

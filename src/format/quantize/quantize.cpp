@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/portable.h"
 #include "base/thread_pool.h"
 #include "format/quantize/encode.h"
@@ -78,6 +79,9 @@ ModelFile quantized(const ModelFile& model, const Recipe& recipe, int threads) {
   const auto is_in_model = [&](const auto& entry) { return model.tensors.contains(entry.first); };
   if (!recipe.importance.empty() && std::ranges::none_of(recipe.importance, is_in_model)) {
     fail("the importance matrix is of another model: it names none of this one's tensors");
+  }
+  if (recipe.importance.empty() && stored_bytes(recipe.mix.usual, 256) < stored_bytes(WeightType::Q2_K, 256)) {
+    log_warning("{} spoils most models unless --imatrix says which weights matter", recipe.mix.name);
   }
   const auto pool = std::make_shared<ThreadPool>(threads);
   ModelFile result{.metadata = model.metadata};
