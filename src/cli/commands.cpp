@@ -20,8 +20,6 @@
 namespace hearth {
 namespace {
 
-constexpr int kLlamaContextStep = 256;  // llama.cpp rounds -c up to this, and its clients see the result
-
 using Words = std::span<const std::string>;
 
 struct CommandRow {
@@ -47,6 +45,7 @@ constexpr CommandRow kCommands[] = {
     {"quantize", kQuantize, "[MODEL] [OUTPUT] TYPE", "Write a model as a smaller GGUF file", quantize_command},
     {"show", kShow, "[MODEL]", "Describe a model and its weights", show_command},
     {"pull", kPull, "MODEL", "Download a model", pull_command},
+    {"push", kPush, "MODEL", "Upload a model of Ollama's store to its registry", push_command},
     {"list", kList, "[PREFIX]", "List the models on this machine", list_command},
     {"ps", kPs, "[PREFIX]", "List the models that a server has loaded", ps_command},
     {"stop", kStop, "MODEL", "Have a server unload a model", stop_command},
@@ -147,14 +146,18 @@ int run_among_ranks(const CommandRow& row, Options options) {
   return 0;
 }
 
+// Its clients see these contexts, and size their prompts by them.
+void read_as_llama_cpp_does(Options& options) {
+  if (std::optional<int>& context = options.load.context) context = round_up(*context, kLlamaContextStep);
+  options.serve.shares_context = options.serve.shares_context.value_or(false);
+  options.serve.stays_within_training = true;
+}
+
 // `call` is how the command was started, such as "hearth serve" or "llama-server".
 int dispatch(const CommandRow& row, const std::string& call, Words arguments) {
   Options options = parse_options(row.command, arguments);
   options.ollama.is_called_ollama = call.starts_with("ollama ");
-  if (std::optional<int>& context = options.load.context;
-      context && row.command != kPerplexity && call.starts_with("llama")) {
-    context = round_up(*context, kLlamaContextStep);
-  }
+  if (call.starts_with("llama") && row.command != kPerplexity) read_as_llama_cpp_does(options);
   set_log_level(options.log_level);
   const LoggingOptions& logging = options.logging;
   set_log_style({logging.file, uses_colours(logging.colours, STDERR_FILENO), logging.timestamps});
@@ -192,7 +195,8 @@ const CommandRow* find_command(std::string_view name) {
 
 int dispatch_as_ollama(Words arguments) {
   std::vector<CommandRow> rows(std::begin(kOllamaCommands), std::end(kOllamaCommands));
-  for (const char* name : {"pull", "list", "ps", "stop", "rm", "cp", "create"}) rows.push_back(*find_command(name));
+  for (const char* name : {"pull", "push", "list", "ps", "stop", "rm", "cp", "create"})
+    rows.push_back(*find_command(name));
   const std::string first = arguments.empty() ? "help" : arguments[0];
   const std::string name = first == "start" ? "serve" : first == "ls" ? "list" : first;
   if (const auto row = std::ranges::find(rows, name, &CommandRow::name); row != rows.end()) {

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "cli/recipes.h"
+#include "device/cpu/cpu_device.h"
 #include "model/drafters/drafter.h"
 #include "model/load.h"
 #include "store/local.h"
@@ -53,6 +54,10 @@ void check_weights(const Tensor& tensor) {
 
 }  // namespace
 
+PresetsFound::PresetsFound(const std::string& repository, std::string path)
+    : Error(repository + " holds presets, not a model; `hearth serve -hf " + repository + "` offers their models"),
+      path(std::move(path)) {}
+
 std::vector<ModelSource> named_models(const Options& options) {
   std::vector<ModelSource> models = options.models;
   for (const std::string& name : options.arguments) models.push_back({name, looks_like_a_repository(name)});
@@ -71,7 +76,9 @@ std::string locate_model(const ModelSource& source, const Options& options) {
   if (source.from_hub) {
     HfRequest request = options.hub;
     request.repo = source.name;
-    return resolve_hf(request);
+    const std::filesystem::path path = resolve_hf(request);
+    if (path.extension() == ".ini") throw PresetsFound(source.name, path);
+    return path;
   }
   if (source.name.starts_with("random:")) return source.name;
   if (const auto stored = find_in_ollamas_store(source.name)) return stored->runnable_weights();
@@ -96,8 +103,11 @@ ModelFile open_located(const std::string& location, const Options& options) {
 
 void prepare_process(const MemoryOptions& memory) {
   if (!memory.cpus.empty()) restrict_to_cpus(memory.cpus);
+  if (memory.numa == Numa::isolate) restrict_to_cpus(cpus_of_this_node());
+  if (memory.numa == Numa::distribute) interleave_memory();
   if (memory.niceness) set_niceness(*memory.niceness);
   lock_new_pages(memory.lock);
+  hold_to_instruction_set(memory.instruction_set);
 }
 
 LoadSettings with_located_drafter(const ModelFile& file, const std::string& location, const Options& options) {
@@ -105,7 +115,7 @@ LoadSettings with_located_drafter(const ModelFile& file, const std::string& loca
   if (load.drafter.use == DrafterSettings::Use::none) return load;
   if (options.drafting.drafter) {
     Options own = options;
-    own.hub.file.clear();  // -hff names the model's
+    own.hub = {.token = options.hub.token, .offline = options.hub.offline};  // the rest concerns the model
     load.drafter.source = locate_model(*options.drafting.drafter, own);
   } else if (!location.empty() && !holds_drafter(file)) {
     const auto stored = find_in_ollamas_store(named_model(options).name);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/error.h"
 #include "chat/chat.h"
 #include "format/model_file.h"
 #include "options/options.h"
@@ -14,6 +15,14 @@ std::vector<ModelSource> named_models(const Options& options);
 // The one model that the command line names.
 ModelSource named_model(const Options& options);
 
+// A repository held a router's presets in place of a model.
+class PresetsFound : public Error {
+ public:
+  PresetsFound(const std::string& repository, std::string path);
+
+  std::string path;
+};
+
 // What open_model() takes. Downloads the model if need be.
 std::string locate_model(const ModelSource& source, const Options& options);
 
@@ -23,7 +32,7 @@ inline ModelFile open_named_model(const Options& options) {
   return open_located(locate_model(named_model(options), options), options);
 }
 
-// Its CPUs, priority and locking of memory.
+// Its CPUs, NUMA nodes, priority and locking of memory.
 void prepare_process(const MemoryOptions& memory);
 
 // The load settings with the drafter that the options name, downloaded if need be, or else any beside the model.

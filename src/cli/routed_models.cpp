@@ -19,13 +19,18 @@ namespace {
 constexpr std::string_view kOfTheRouter =
     " --host --port --api-prefix --ssl-key-file --ssl-cert-file --api-key --api-key-file --cors-origins --timeout "
     "--log-file --log-colors --log-timestamps --models-dir --models-preset --models-max --models-autoload "
-    "--models-queue --models-ctx ";
+    "--models-queue --models-ctx --models-stall-seconds ";
 // Only a section of the presets can say these of a model.
 constexpr std::string_view kOfOneModel = " --model --hf-repo --hf-file --alias --tags ";
 
 bool is_among(std::string_view names, const Flag& flag) {
   return std::ranges::any_of(spellings_of(flag),
                              [&](const Spelling& each) { return names.find(' ' + each.name + ' ') != names.npos; });
+}
+
+bool names_a_local_file(const Flag& flag) {
+  const bool is_path = flag.value == "FILE" || flag.value == "FOLDER" || flag.value == "PATH" || flag.value == "MODEL";
+  return is_path && !is_among(" --hf-file ", flag);
 }
 
 struct FlagWords {
@@ -84,7 +89,8 @@ FlagWords words_of(const PresetSetting& setting) {
 }
 
 // That for all models comes first.
-std::vector<Section> read_sections(const std::string& path) {
+std::vector<Section> read_sections(const RouterOptions& router) {
+  const std::string& path = router.presets_file;
   std::vector<Section> sections;
   for (const Preset& preset : parse_presets(path.empty() ? "" : read_text_file(path), path)) {
     Section& section = sections.emplace_back(preset.name);
@@ -94,6 +100,9 @@ std::vector<Section> read_sections(const std::string& path) {
           section.loads_on_startup = to_bool(setting.value);
         } else if (plain_key(setting.key) != "stop-timeout") {  // a process is only ever stopped when it is idle
           const FlagWords& use = section.flags.emplace_back(words_of(setting));
+          if (router.are_presets_foreign && names_a_local_file(*use.flag)) {
+            fail("a repository's presets may name no file of this machine");
+          }
           if (!parse_options(kServe, use.words).arguments.empty())
             fail("'{}' is not {}", setting.value, use.flag->value);
         }
@@ -163,7 +172,7 @@ CatalogueEntry entry_at(const std::string& name, const std::filesystem::path& pa
 
 ModelList::Models routed_models(const Options& options) {
   const std::vector<CatalogueEntry> entries = list_catalogue(options.router.models_dir);
-  const std::vector<Section> sections = read_sections(options.router.presets_file);
+  const std::vector<Section> sections = read_sections(options.router);
   const RoutedModel common = configured(sections.front(), options);
   ModelList::Models models;
   for (const Section& section : std::span(sections).subspan(1)) {

@@ -1,11 +1,30 @@
 #include "cli/serve.h"
 
+#include "base/portable.h"
 #include "cli/loading.h"
 #include "cli/recipes.h"
 #include "cli/version.h"
 #include "server/router/model_card.h"
 
 namespace hearth {
+namespace {
+
+// What one request may use of the context. 0: all of it.
+int context_of_a_slot(const Options& options, const Metadata& metadata) {
+  const LoadSettings& load = options.load;
+  const auto trained =
+      static_cast<int>(metadata.integer(std::string(metadata.text("general.architecture")) + ".context_length", 0));
+  int context = load.context == 0 ? trained : load.context.value_or(0);
+  if (load.sequences > 1 && options.serve.shares_context == false) {
+    context = round_up(ceil_div(context, load.sequences), kLlamaContextStep);
+  }
+  const bool is_stretched = load.rope.scaling || load.rope.factor || load.rope.base;
+  if (options.serve.stays_within_training && !is_stretched && trained > 0) context = std::min(context, trained);
+  if (context > 0 && context < load.context) log_info("one request may use {} tokens of the context", context);
+  return context;
+}
+
+}  // namespace
 
 ApiSettings api_settings(const Options& options) {
   const AnswerOptions& answer = options.answer;
@@ -50,6 +69,7 @@ ServedModel load_served_model(const Options& options) {
   model.recipe = recipe_of(source);
   Options for_file = options;
   for_file.load.embeddings |= is_embedding_model(*model.file);
+  for_file.engine.context = context_of_a_slot(options, model.file->metadata);
   model.chat = load_chat(*model.file, for_file, model.path);
   return model;
 }

@@ -39,20 +39,36 @@ Service service_of_one_model(Options options) {
 }
 
 Service routing_service(const Options& options, bool is_single) {
+  if (options.load.cluster != nullptr) fail("under an MPI launcher, a server has one model and does not sleep");
+  forget_variables_of_the_router();
+  mallopt(M_ARENA_MAX, 1);             // or each connection's thread may leave scraps in an arena of its own
+  mallopt(M_MMAP_THRESHOLD, 1 << 18);  // fixed, so that what a large request or header took always goes back
   std::function<ModelList::Models()> scan = [options] { return routed_models(options); };
   if (is_single) scan = [model = single_model(options)] { return ModelList::Models{model}; };
   const RouterOptions& asked = options.router;
-  const auto router = std::make_shared<Router>(RouterSettings{.scan = scan,
-                                                              .is_single = is_single,
-                                                              .autoload = asked.autoload || is_single,
-                                                              .most_loaded = asked.most_loaded,
-                                                              .most_waiting = static_cast<size_t>(asked.most_waiting),
-                                                              .ping_seconds = options.serve.ping_seconds,
-                                                              .has_keys = !options.serve.api_keys.empty(),
-                                                              .offline = options.hub.offline,
-                                                              .hub_token = options.hub.token,
-                                                              .build = api_settings(options).build});
+  const auto router = std::make_shared<Router>(
+      RouterSettings{.scan = scan,
+                     .is_single = is_single,
+                     .autoload = asked.autoload || is_single,
+                     .most_loaded = asked.most_loaded,
+                     .most_waiting = static_cast<size_t>(asked.most_waiting),
+                     .longest_stall = asked.stall_seconds > 0 ? Seconds(asked.stall_seconds) : kForever,
+                     .ping_seconds = options.serve.ping_seconds,
+                     .has_keys = !options.serve.api_keys.empty(),
+                     .offline = options.hub.offline,
+                     .hub_token = options.hub.token,
+                     .build = api_settings(options).build});
   return [router](const HttpRequest& request) { return router->respond(request); };
+}
+
+Service service_of_what_is_named(Options options) try {
+  options.hub.prefers_presets = true;
+  return options.router.sleep_seconds ? routing_service(options, true) : service_of_one_model(options);
+} catch (const PresetsFound& presets) {
+  log_info("using the presets in {}", presets.path);
+  options.router.presets_file = presets.path;
+  options.router.are_presets_foreign = true;
+  return routing_service(options, false);
 }
 
 }  // namespace
@@ -63,14 +79,8 @@ int serve_command(const Options& options) {
   if (is_single && !(options.router.models_dir + options.router.presets_file).empty()) {
     log_warning("--models-dir and --models-preset have no effect when a model is named");
   }
-  if (is_single && !options.router.sleep_seconds) {
-    serve(server_settings(options), [&] { return service_of_one_model(options); });
-    return 0;
-  }
-  if (options.load.cluster != nullptr) fail("under an MPI launcher, a server has one model and does not sleep");
-  forget_variables_of_the_router();
-  mallopt(M_MMAP_THRESHOLD, 1 << 18);  // fixed, so that what a large request or header took always goes back
-  serve(server_settings(options), [&] { return routing_service(options, is_single); });
+  serve(server_settings(options),
+        [&] { return is_single ? service_of_what_is_named(options) : routing_service(options, false); });
   return 0;
 }
 

@@ -22,6 +22,11 @@ struct Flag {
   bool sweeps = false;  // bench takes a list of values
 };
 
+// llama-bench reads none of llama.cpp's variables.
+inline bool reads_variable(const Flag& flag, Command command) {
+  return command == kBench ? flag.variable.starts_with("HEARTH_") : !flag.variable.empty();
+}
+
 struct Spelling {
   const Flag* flag;
   std::string name;

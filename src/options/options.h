@@ -10,7 +10,6 @@
 #include "engine/sampling_settings.h"
 #include "model/settings.h"
 #include "options/flags/bench.h"
-#include "options/flags/cache.h"
 #include "options/flags/compare.h"
 #include "options/flags/drafting.h"
 #include "options/flags/engine.h"
@@ -47,6 +46,7 @@ enum Command : uint32_t {
   kCreate = 1 << 14,
   kOllamaRun = 1 << 15,
   kOllamaShow = 1 << 16,
+  kPush = 1 << 17,
 };
 
 struct Flag;
@@ -84,7 +84,6 @@ struct Options {
   std::optional<int> batch_tokens;
   bool direct_io = false;
 
-  CacheOptions cache;
   DraftingOptions drafting;
   EngineOptions engine;
 

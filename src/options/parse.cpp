@@ -169,7 +169,7 @@ Options parse_options(Command command, std::span<const std::string> arguments) {
   if ((command & (kRun | kServe | kPlan)) != 0) set_engine_defaults(command != kRun, options);
   read_words(options, command, arguments);
   for (const Flag* flag : flags_of(command)) {
-    const bool has_variable = command != kBench && !flag->variable.empty();
+    const bool has_variable = reads_variable(*flag, command);
     const bool is_given = std::ranges::count(options.given, flag, &GivenFlag::flag) != 0;
     if (has_variable && !is_given) apply_variable(options, command, *flag);
   }

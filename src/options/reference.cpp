@@ -33,7 +33,7 @@ std::string wrap(std::string_view text, size_t column) {
 std::string describe(const Flag& flag, Command command) {
   std::string head = fmt::format("  {} {}", spellings(flag), flag.value), help(flag.help);
   if (command == kBench && flag.sweeps) help += "; takes a list";
-  if (command != kBench && !flag.variable.empty()) help += fmt::format(" [{}]", flag.variable);
+  if (reads_variable(flag, command)) help += fmt::format(" [{}]", flag.variable);
   head +=
       head.size() < kHelpColumn ? std::string(kHelpColumn - head.size(), ' ') : "\n" + std::string(kHelpColumn, ' ');
   return head + wrap(help, kHelpColumn);

@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "base/progress.h"
 #include "store/hash.h"
+#include "store/paths.h"
 
 namespace hearth {
 namespace {
@@ -44,7 +45,8 @@ class PartialFile {
     restart_hash();
   }
 
-  bool finish_and_check() { return hasher_.finish() == source_.hash; }
+  // On file systems whose locks do nothing, such as Lustre, another writer may have added to the file.
+  bool finish_and_check() { return hasher_.finish() == source_.hash && has_size(file_.path(), size_); }
 
  private:
   void restart_hash() {
@@ -62,6 +64,7 @@ class PartialFile {
 // A try that gets further than all before it is not counted, so a long download outlives a shaky connection.
 HttpReply fetch_rest(HttpClient& client, const Download& source, PartialFile& partial, const DownloadWatcher& watcher) {
   constexpr int kTries = 3;
+  constexpr size_t kLongestReply = 40'000'000'000;  // the hub's storage sends at most 50 GB at once
   if (partial.size() >= source.size) return {.status = 200};
   if (const size_t room = fs::space(partial.file().path()).available; room < source.size - partial.size()) {
     fail("{} needs {} more, but the disk of {} has {} free", source.name,
@@ -74,10 +77,12 @@ HttpReply fetch_rest(HttpClient& client, const Download& source, PartialFile& pa
   const long patience = patience_from("HF_HUB_DOWNLOAD_TIMEOUT", 30);
   size_t furthest = partial.size();
   for (int failures = 0;;) {
-    HttpReply reply = client.get(source.url, {partial.size()}, patience, [&](size_t position, std::string_view bytes) {
-      partial.write(position, bytes);
-      bar ? bar->update(partial.size()) : watcher(source, partial.size());
-    });
+    const size_t end = source.size > kLongestReply ? std::min(partial.size() + kLongestReply, source.size) : 0;
+    HttpReply reply =
+        client.get(source.url, {partial.size(), end}, patience, [&](size_t position, std::string_view bytes) {
+          partial.write(position, bytes);
+          bar ? bar->update(partial.size()) : watcher(source, partial.size());
+        });
     if (partial.size() == source.size) return {.status = 200};
     if (reply.ok()) reply.fault = "the transfer ended early";
     failures = partial.size() > furthest ? 0 : failures + 1;

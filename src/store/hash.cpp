@@ -15,7 +15,7 @@ EVP_MD_CTX* context_of(void* pointer) { return static_cast<EVP_MD_CTX*>(pointer)
 }  // namespace
 
 Hasher::Hasher(Kind kind) : context_(EVP_MD_CTX_new(), [](void* context) { EVP_MD_CTX_free(context_of(context)); }) {
-  const EVP_MD* function = kind == Kind::sha1 ? EVP_sha1() : EVP_sha256();
+  const EVP_MD* function = kind == Kind::sha256 ? EVP_sha256() : kind == Kind::sha1 ? EVP_sha1() : EVP_md5();
   if (EVP_DigestInit_ex(context_of(context_.get()), function, nullptr) != 1) fail("OpenSSL cannot hash");
 }
 
@@ -32,13 +32,17 @@ size_t Hasher::add_file(const std::filesystem::path& path) {
   return file.size();
 }
 
-std::string Hasher::finish() {
-  constexpr std::string_view kDigits = "0123456789abcdef";
+std::string Hasher::finish_as_bytes() {
   std::array<uint8_t, EVP_MAX_MD_SIZE> digest{};
   unsigned length = 0;
   EVP_DigestFinal_ex(context_of(context_.get()), digest.data(), &length);
+  return {digest.begin(), digest.begin() + length};
+}
+
+std::string Hasher::finish() {
+  constexpr std::string_view kDigits = "0123456789abcdef";
   std::string hex;
-  for (unsigned i = 0; i < length; ++i) hex += {kDigits[digest[i] >> 4], kDigits[digest[i] & 15]};
+  for (const uint8_t byte : finish_as_bytes()) hex += {kDigits[byte >> 4], kDigits[byte & 15]};
   return hex;
 }
 

@@ -11,13 +11,14 @@ namespace hearth {
 // Hashes are written in lower-case hex.
 class Hasher {
  public:
-  enum class Kind : uint8_t { sha256, sha1 };
+  enum class Kind : uint8_t { sha256, sha1, md5 };
 
   explicit Hasher(Kind kind = Kind::sha256);
 
   void add(std::string_view bytes);
   size_t add_file(const std::filesystem::path& path);  // gives its size
   std::string finish();
+  std::string finish_as_bytes();
 
  private:
   std::unique_ptr<void, void (*)(void*)> context_;

@@ -6,7 +6,6 @@
 #include <optional>
 
 #include "base/ascii.h"
-#include "base/environment.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "format/gguf_header.h"
@@ -14,6 +13,7 @@
 #include "format/safetensors.h"
 #include "store/choice.h"
 #include "store/hub_cache.h"
+#include "store/paths.h"
 
 namespace hearth {
 namespace {
@@ -23,10 +23,13 @@ namespace fs = std::filesystem;
 constexpr std::array kCheckpointExtras = {"generation_config.json",  "tokenizer.json",      "tokenizer_config.json",
                                           "special_tokens_map.json", "chat_template.jinja", "chat_template.json"};
 
+constexpr const char* kPresetsName = "preset.ini";
+
 struct Wanted {
   std::string repo;
   std::string tag;
   std::string file;
+  bool prefers_presets = false;
 };
 
 bool is_name(std::string_view part) {
@@ -46,27 +49,26 @@ Wanted parse(const HfRequest& request) {
   if (slash == std::string_view::npos || !is_name(repo.substr(0, slash)) || !is_name(repo.substr(slash + 1))) {
     fail("-hf takes OWNER/REPO or OWNER/REPO:TAG, not \"{}\"", text);
   }
-  return {std::string(repo), std::string(tag == "latest" ? "" : tag), request.file};
+  return {std::string(repo), std::string(tag == "latest" ? "" : tag), request.file, request.prefers_presets};
 }
 
 std::string token_for(const HfRequest& request) {
-  std::string token(trimmed(request.token.empty() ? saved_hub_token() : request.token));
-  if (!std::ranges::all_of(token, [](char c) { return c > ' ' && c <= '~'; })) {
-    fail("the Hugging Face token holds a blank or an unprintable character");
-  }
-  return token;
+  return std::string(trimmed(request.token.empty() ? saved_hub_token() : request.token));
 }
 
-bool offline_by_variable() {
-  const std::string value = lower_case(first_variable({"HF_HUB_OFFLINE"}));
-  return value == "1" || value == "true" || value == "yes" || value == "on";
+// A repository's presets stand in for its models, unless the request picks one of those.
+bool means_presets(const std::vector<std::string>& paths, const Wanted& wanted) {
+  if (!wanted.file.empty() || std::ranges::count(paths, kPresetsName) == 0) return false;
+  return (wanted.prefers_presets && wanted.tag.empty()) || rank_by_tag(gguf_candidates(paths), wanted.tag).empty();
 }
 
 std::optional<fs::path> find_in(const fs::path& snapshot, const Wanted& wanted) {
   if (!wanted.file.empty()) {
     return holds_all(snapshot, parts_of(wanted.file)) ? std::optional(snapshot / wanted.file) : std::nullopt;
   }
-  for (const std::string& path : rank_by_tag(gguf_candidates(files_in(snapshot)), wanted.tag)) {
+  const std::vector<std::string> paths = files_in(snapshot);
+  if (means_presets(paths, wanted)) return snapshot / kPresetsName;
+  for (const std::string& path : rank_by_tag(gguf_candidates(paths), wanted.tag)) {
     if (holds_all(snapshot, parts_of(path)) && is_full_model(snapshot / path)) return snapshot / path;
   }
   if (wanted.tag.empty() && holds_checkpoint(snapshot)) return snapshot;
@@ -110,6 +112,7 @@ fs::path fetch_model(HubRepo& hub, const CachedRepo& cache, const Wanted& wanted
     return cache.snapshot(hub.commit()) / path;
   };
   if (!wanted.file.empty()) return fetch_parts(wanted.file);
+  if (means_presets(hub.paths(), wanted)) return fetch_parts(kPresetsName);
   const std::vector<std::string> candidates = gguf_candidates(hub.paths());
   if (candidates.empty()) return fetch_checkpoint(hub, cache, wanted);
   for (const std::string& path : rank_by_tag(candidates, wanted.tag)) {
@@ -139,7 +142,9 @@ GgufHeader read_header(HubRepo& hub, const std::string& path) {
 
 }  // namespace
 
-bool is_offline(const HfRequest& request) { return request.offline || offline_by_variable(); }
+bool is_offline(const HfRequest& request) {
+  return request.offline || is_set_to_true({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"});
+}
 
 std::vector<HubGguf> list_hub_ggufs(const HfRequest& request) {
   const Wanted wanted = parse(request);

@@ -15,13 +15,14 @@ struct HfRequest {
   std::string file;   // an exact path in the repository, in place of the tag
   std::string token;  // if empty: HF_TOKEN, then the one that `hf auth login` saved
   bool offline = false;
-  bool with_drafter = false;  // also fetch the model's mtp- file, if there is one; drafter_beside() then finds it
+  bool with_drafter = false;     // also fetch the model's mtp- file, if there is one; drafter_beside() then finds it
+  bool prefers_presets = false;  // to the default model, where a repository has both
 };
 
 bool is_offline(const HfRequest& request);  // by its field, or by HF_HUB_OFFLINE
 
 // Downloads what the Hugging Face cache lacks, with a progress bar. Gives a GGUF file (the first part, if it is split),
-// or a safetensors folder where the repository has no GGUF.
+// or where the repository has no GGUF, its preset.ini or its folder of safetensors.
 std::filesystem::path resolve_hf(const HfRequest& request,
                                  const std::function<void(const Download&, size_t done)>& watcher = {});
 

@@ -28,6 +28,15 @@ bool stays_inside(const std::filesystem::path& path) {
   return path.is_relative() && std::ranges::none_of(path, [](const auto& part) { return part == ".."; });
 }
 
+// From Link: <URL>; rel="next". Only the cursor is taken: a mirror's links may name the hub itself, and the token must
+// not go elsewhere.
+std::string query_of_next_page(std::string_view links) {
+  const size_t relation = links.find("rel=\"next\""), open = links.rfind('<', relation);
+  if (relation == links.npos || open == links.npos) return {};
+  const std::string query = text_between(links.substr(open, relation - open), "?", ">");
+  return query.empty() ? "" : '?' + query;
+}
+
 }  // namespace
 
 HubRepo::HubRepo(std::string name, const std::string& token, DownloadWatcher watcher)
@@ -46,7 +55,7 @@ HubRepo::Page HubRepo::get_page(const std::string& url) {
   std::string body;
   const HttpReply reply = client_.get_page(url, patience_from("HF_HUB_ETAG_TIMEOUT", 10), body);
   if (!reply.ok()) fail_after(reply, name_);
-  return {std::move(body), reply.next_page};
+  return {std::move(body), query_of_next_page(reply.header("link"))};
 }
 
 void HubRepo::list_files() {
@@ -67,8 +76,7 @@ void HubRepo::list_files() {
                       .size = content.at("size"),
                       .hash = content.at("oid")};
     }
-    // Only the cursor is taken: a mirror's links may name the hub itself, and the token must not go elsewhere.
-    query = page.next.substr(std::min(page.next.find('?'), page.next.size()));
+    query = page.next_query;
   }
 }
 
@@ -110,7 +118,7 @@ void HubRepo::read_start(const Download& file, size_t size, std::string& start) 
 
 void HubRepo::fail_after(const HttpReply& reply, std::string_view wanted) const {
   if (!reply.fault.empty()) fail("cannot get {} from {}: {}", wanted, endpoint_, reply.fault);
-  switch (reply.status) {
+  switch (reply.header("x-error-code") == "GatedRepo" ? 403 : reply.status) {
     case 401:
       fail("{} does not exist, or is private or gated; check the name, or give a valid token in HF_TOKEN", wanted);
     case 403:

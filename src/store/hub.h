@@ -27,7 +27,7 @@ class HubRepo {
  private:
   struct Page {
     std::string body;
-    std::string next;
+    std::string next_query;
   };
 
   Page get_page(const std::string& url);

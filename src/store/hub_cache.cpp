@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <sstream>
 
 #include "base/ascii.h"
 #include "base/environment.h"
@@ -24,6 +25,33 @@ fs::path hub_home() {
 
 std::string line_in(const fs::path& path) { return fs::exists(path) ? std::string(trimmed(read_file(path))) : ""; }
 
+// So that backups pass over the cache: https://bford.info/cachedir/
+void tag_as_cache(const fs::path& root) try {
+  if (fs::exists(root / "CACHEDIR.TAG")) return;
+  const AtomicFile tag(root / "CACHEDIR.TAG");
+  tag.write("Signature: 8a477f597d28d172789f06886806bc55\n");
+  tag.commit();
+} catch (const Error&) {  // in a shared cache, only a repository's own folder may be writable
+}
+
+// Hugging Face's client makes a repository's blob a link to CACHE/blobs/XX/HASH, which repositories share. HASH.refs
+// beside that lists the links that were ever made to it.
+void remove_blob(const fs::path& blob, const fs::path& root) {
+  std::error_code absent;
+  const fs::path content = fs::canonical(blob, absent), list = content.string() + ".refs";
+  fs::remove(blob);
+  if (absent || !fs::equivalent(content.parent_path().parent_path(), root / "blobs", absent) || !fs::exists(list))
+    return;
+  const FileLock lock(content.string() + ".lock");
+  std::istringstream links(read_file(list));
+  for (std::string link; std::getline(links, link);) {
+    if (fs::canonical(root / link, absent) == content) return;
+    if (absent && absent != std::errc::no_such_file_or_directory) return;  // it may be another user's
+  }
+  fs::remove(content);
+  fs::remove(list);
+}
+
 }  // namespace
 
 fs::path hub_cache_root() {
@@ -34,7 +62,8 @@ fs::path hub_cache_root() {
 }
 
 std::string saved_hub_token() {
-  if (std::string token = first_variable({"HF_TOKEN"}); !token.empty()) return token;
+  if (is_set_to_true({"HF_HUB_DISABLE_IMPLICIT_TOKEN"})) return {};
+  if (std::string token = first_variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}); !token.empty()) return token;
   if (const fs::path file = path_variable({"HF_TOKEN_PATH"}); !file.empty()) return line_in(file);
   return hub_home().empty() ? "" : line_in(hub_home() / "token");
 }
@@ -81,13 +110,21 @@ void CachedRepo::fetch(HubRepo& hub, const std::string& path) const {
   for (const fs::path& needed : {link, blob, lock_path}) {
     make_folder(needed.parent_path());
   }
+  tag_as_cache(folder_.parent_path());
   const FileLock lock(lock_path);
   if (has_size(link, file.size)) return;  // another process fetched it meanwhile
-  if (!has_size(blob, file.size)) hub.fetch(file, blob);
+  const bool is_new = !has_size(blob, file.size);
+  if (is_new) hub.fetch(file, blob);
   fs::remove(link);
   std::error_code no_links;
-  fs::create_symlink(blob.lexically_relative(link.parent_path()), link, no_links);
-  if (no_links) fs::rename(blob, link);
+  if (!is_set_to_true({"HF_HUB_DISABLE_SYMLINKS"})) {
+    fs::create_symlink(blob.lexically_relative(link.parent_path()), link, no_links);
+  }
+  if (fs::is_symlink(link)) return;
+  if (is_new) return fs::rename(blob, link);
+  const AtomicFile copy(link);  // another snapshot may link to that blob
+  copy.write(File(blob).text());
+  copy.commit();
 }
 
 void CachedRepo::set_main(const std::string& commit) const {
@@ -109,7 +146,7 @@ void CachedRepo::remove(const std::vector<std::string>& paths) const {
   for (const auto& entry : fs::recursive_directory_iterator(folder_ / "snapshots")) {
     if (entry.is_symlink()) blobs.erase(fs::read_symlink(entry).filename());
   }
-  for (const fs::path& blob : blobs) fs::remove(folder_ / "blobs" / blob);
+  for (const fs::path& blob : blobs) remove_blob(folder_ / "blobs" / blob, folder_.parent_path());
 }
 
 }  // namespace hearth

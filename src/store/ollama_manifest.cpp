@@ -62,8 +62,9 @@ OllamaManifest OllamaManifest::parse(std::string text, std::string_view source) 
     if (kind.starts_with(kLayerPrefix)) kind.erase(0, kLayerPrefix.size());
     manifest.layers.push_back({kind, hash_of(entry, source), entry.at("size")});
   }
-  const json& config = document.at("config");
-  manifest.layers.push_back({"config", hash_of(config, source), config.at("size")});
+  if (const json config = document.value("config", json::object()); !config.value("digest", "").empty()) {
+    manifest.layers.push_back({"config", hash_of(config, source), config.at("size")});
+  }
   return manifest;
 } catch (const json::exception&) {
   fail("{} is not a manifest as Ollama writes them", source);
@@ -109,6 +110,12 @@ OllamaRecipe inherit(OllamaRecipe base, const OllamaRecipe& changes) {
   base.parameters = merged(base.parameters, changes.parameters);
   base.config = merged(base.config, changes.config);
   return base;
+}
+
+std::string token_in(std::string_view answer) try {
+  return parse_json(answer, "the registry's answer to a login").at("token");
+} catch (const json::exception&) {
+  fail("the registry's answer to a login has no token");
 }
 
 NewManifest compose_manifest(std::vector<OllamaLayer> weights, const OllamaRecipe& recipe) {

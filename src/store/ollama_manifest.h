@@ -6,7 +6,7 @@
 
 #include "store/recipe.h"
 
-// The JSON documents of Ollama's store.
+// The JSON documents of Ollama's store and registry.
 namespace hearth {
 
 inline constexpr const char* kManifestType = "application/vnd.docker.distribution.manifest.v2+json";
@@ -36,6 +36,9 @@ OllamaRecipe read_recipe(const std::filesystem::path& root, const OllamaManifest
 
 // What `changes` says, and otherwise what `base` does. Parameters are taken one by one, and licences add up.
 OllamaRecipe inherit(OllamaRecipe base, const OllamaRecipe& changes);
+
+// In a registry's answer to a login.
+std::string token_in(std::string_view answer);
 
 struct NewManifest {
   OllamaManifest manifest;

@@ -1,102 +1,96 @@
 #include "store/ollama_registry.h"
 
-#include <algorithm>
-#include <chrono>
+#include <fmt/format.h>
 
+#include <ctime>
+#include <sstream>
+
+#include "base/ascii.h"
 #include "base/environment.h"
 #include "base/error.h"
-#include "store/download.h"
-#include "store/ollama_store.h"
+#include "store/ollama_key.h"
+#include "store/ollama_manifest.h"
 
 namespace hearth {
 namespace {
 
-using Clock = std::chrono::steady_clock;
+// The registry withholds a model from a client whose version of Ollama is too old for it.
+std::vector<std::string> fixed_headers() {
+  return {fmt::format("User-Agent: ollama/{} (amd64 linux) hearth", kOllamaVersion)};
+}
 
-constexpr int kMostTries = 3;
-constexpr long kPatienceSeconds = 30;
-constexpr std::chrono::milliseconds kReportInterval(50);
-
-std::string registry_of(const OllamaName& name, bool insecure) {
+std::string origin_of(const OllamaName& name, bool insecure) {
   std::string mirror = first_variable({"HEARTH_OLLAMA_REGISTRY"});
   if (name.host != kOllamaRegistry || mirror.empty()) return (insecure ? "http://" : "https://") + name.host;
   if (mirror.ends_with('/')) mirror.pop_back();
   return mirror;
 }
 
-class Pull {
- public:
-  Pull(OllamaName name, bool insecure, const std::function<void(const PullProgress&)>& report)
-      : name_(std::move(name)),
-        registry_(registry_of(name_, insecure)),
-        repository_(registry_ + "/v2/" + name_.owner + '/' + name_.model),
-        report_(report) {}
+std::string query_value(std::string_view text) {
+  std::string value = url_path(text);
+  for (size_t slash = 0; (slash = value.find('/')) != value.npos;) value.replace(slash, 1, "%2F");
+  return value;
+}
 
-  void run() {
-    report_({"pulling manifest"});
-    const OllamaManifest manifest = fetch_manifest();
-    if (is_in_services_store(manifest)) return;
-    for (int tries = 1;; ++tries) {
-      for (const OllamaLayer& layer : manifest.layers) fetch(layer);
-      report_({"verifying sha256 digest"});  // done as the bytes came, but clients wait for the line
-      report_({"writing manifest"});
-      if (save_model(name_, manifest)) break;
-      if (tries == kMostTries) fail("the blobs of {} keep vanishing from {}", name_.brief(), ollama_root().string());
-    }
-  }
-
- private:
-  OllamaManifest fetch_manifest() const {
-    std::string text;
-    const HttpReply reply =
-        HttpClient("", kManifestType).get_page(repository_ + "/manifests/" + name_.tag, kPatienceSeconds, text);
-    if (reply.status == 404) fail("pull model manifest: file does not exist: {} has no {}", registry_, name_.brief());
-    check(reply);
-    OllamaManifest manifest = OllamaManifest::parse(std::move(text), "the manifest of " + name_.brief());
-    if (!manifest.find("model")) fail("{} has no GGUF weights; it may be a cloud or MLX model", name_.brief());
-    return manifest;
-  }
-
-  bool is_in_services_store(const OllamaManifest& manifest) const {
-    return std::ranges::any_of(ollama_models(), [&](const OllamaModel& model) {
-      return model.root != ollama_root() && model.name == name_ && model.manifest.text == manifest.text;
-    });
-  }
-
-  void fetch(const OllamaLayer& layer) {
-    const std::string short_hash = layer.hash.substr(0, 12);
-    const auto report = [&](size_t done) { report_({"pulling " + short_hash, layer.hash, layer.size, done}); };
-    provide_blob(layer.hash, layer.size, [&](const std::filesystem::path& path) {
-      const Download source{"blob " + short_hash + " of " + name_.brief(), repository_ + "/blobs/sha256:" + layer.hash,
-                            layer.size, layer.hash};
-      check(download(client_, source, path, [&, due = Clock::now()](const Download&, size_t done) mutable {
-        if (Clock::now() < due) return;
-        due = Clock::now() + kReportInterval;
-        report(done);
-      }));
-    });
-    report(layer.size);
-  }
-
-  void check(const HttpReply& reply) const {
-    if (reply.ok()) return;
-    if (!reply.fault.empty()) fail("cannot get {} from {}: {}", name_.brief(), registry_, reply.fault);
-    if (reply.status == 401 || reply.status == 403) {
-      fail("{} wants a login for {}, and Hearth pulls only public models", registry_, name_.brief());
-    }
-    fail("cannot get {} from {}: HTTP status {}", name_.brief(), registry_, reply.status);
-  }
-
-  const OllamaName name_;
-  const std::string registry_, repository_;
-  const std::function<void(const PullProgress&)>& report_;
-  HttpClient client_{""};
-};
+std::string as_one_line(std::string text) {
+  for (char& c : text) c = c >= ' ' && c <= '~' ? c : ' ';
+  return std::string(trimmed(text).substr(0, 300));
+}
 
 }  // namespace
 
-void pull_model(std::string_view name, bool insecure, const std::function<void(const PullProgress&)>& report) {
-  Pull(OllamaName::parse_or_fail(name), insecure || name.starts_with("http://"), report).run();
+Registry::Registry(std::string_view name, bool insecure)
+    : name_(OllamaName::parse_or_fail(name)),
+      origin_(origin_of(name_, insecure || name.starts_with("http://"))),
+      client_("", fixed_headers()) {}
+
+std::string Registry::url(std::string_view path) const {
+  return fmt::format("{}/v2/{}/{}/{}", origin_, name_.owner, name_.model, path);
+}
+
+HttpReply Registry::ask(const std::function<HttpReply(HttpClient&)>& call) {
+  HttpReply reply = call(client_);
+  if (reply.status != 401 || !reply.header("www-authenticate").starts_with("Bearer ")) return reply;
+  log_in(reply.header("www-authenticate"));
+  return call(client_);
+}
+
+HttpReply Registry::send(HttpCall call, long patience) {
+  constexpr int kTries = 3;
+  if (call.url.starts_with('/')) call.url.insert(0, origin_);
+  if (origin_.starts_with("https:") && !call.url.starts_with("https:")) fail("{} named a plain HTTP address", origin_);
+  for (int failures = 1;; ++failures) {
+    HttpReply reply = call.url.starts_with(origin_ + '/')
+                          ? ask([&](HttpClient& client) { return client.send(call, patience); })
+                          : HttpClient("", fixed_headers()).send(call, patience);
+    if (failures == kTries || (reply.fault.empty() && !reply.server_is_busy())) return reply;
+    reply.back_off(failures);
+  }
+}
+
+// The challenge is: Bearer realm="URL",service="NAME",scope="SCOPE SCOPE".
+void Registry::log_in(const std::string& challenge) {
+  const auto part = [&](const std::string& name) { return text_between(challenge, name + "=\"", "\""); };
+  std::string url = part("realm");
+  if (!url.starts_with(origin_ + '/')) fail("{} wants a login at another host: {}", origin_, as_one_line(url));
+  url += (url.find('?') == url.npos ? "?nonce=" : "&nonce=") + random_nonce();
+  std::istringstream scopes(part("scope"));
+  for (std::string scope; scopes >> scope;) url += "&scope=" + query_value(scope);
+  url += fmt::format("&service={}&ts={}", query_value(part("service")), std::time(nullptr));
+
+  std::string answer;
+  check(HttpClient("", fixed_headers()).get_page(url, kPatienceSeconds, answer, {OllamaKey().authorize(url)}), "reach");
+  client_.use_token(token_in(answer));
+}
+
+void Registry::check(const HttpReply& reply, std::string_view verb) const {
+  if (reply.ok()) return;
+  const std::string what = fmt::format("cannot {} {} at {}", verb, name_.brief(), origin_);
+  if (!reply.fault.empty()) fail("{}: {}", what, reply.fault);
+  if (reply.status == 401 || reply.status == 403) {
+    fail("{}: unauthorized; an account there that may do so needs this key: {}", what, OllamaKey().public_line());
+  }
+  fail("{}: HTTP status {} {}", what, reply.status, as_one_line(reply.complaint));
 }
 
 }  // namespace hearth

@@ -235,7 +235,7 @@ bool save_model(const OllamaName& name, const OllamaManifest& manifest, std::spa
   for (const fs::path& other : replaced.paths) {
     if (!fs::equivalent(other, path)) remove_manifest(other);
   }
-  if (first_variable({"OLLAMA_NOPRUNE"}).empty()) prune(root, replaced.blobs);
+  if (!is_set_to_true({"OLLAMA_NOPRUNE"})) prune(root, replaced.blobs);
   return true;
 }
 

@@ -2,15 +2,33 @@
 
 #include <filesystem>
 
+#include "base/ascii.h"
 #include "base/environment.h"
 #include "base/error.h"
 
 namespace hearth {
 
-// Empty if none of the variables is set. A leading ~ is the home folder.
+// Service files and `docker run --env-file` leave the quotes in.
+inline std::string_view unquoted(std::string_view text) {
+  text = trimmed(text);
+  const bool is_quoted =
+      text.size() > 1 && (text.front() == '"' || text.front() == '\'') && text.back() == text.front();
+  return is_quoted ? text.substr(1, text.size() - 2) : text;
+}
+
+// Whether the first of the variables that is set says so, in the words of Hugging Face's clients or of Ollama.
+inline bool is_set_to_true(std::initializer_list<const char*> names) {
+  const std::string value = lower_case(unquoted(first_variable(names)));
+  return !value.empty() && value != "0" && value != "false" && value != "f" && value != "no" && value != "off";
+}
+
+// Empty if none of the variables is set. A leading ~ or $HOME is the home folder.
 inline std::filesystem::path path_variable(std::initializer_list<const char*> names) {
-  const std::string value = first_variable(names);
-  return value.starts_with("~/") ? first_variable({"HOME"}) + value.substr(1) : value;
+  const std::string value(unquoted(first_variable(names)));
+  for (const std::string_view home : {"~/", "$HOME/", "${HOME}/"}) {
+    if (value.starts_with(home)) return first_variable({"HOME"}) + value.substr(home.size() - 1);
+  }
+  return value;
 }
 
 inline bool has_size(const std::filesystem::path& path, size_t size) {

@@ -22,13 +22,14 @@ def tiny_gguf(tmp_path_factory):
 @pytest.fixture
 def registry(tmp_path, monkeypatch):
     for name in list(os.environ):
-        if re.match(r"HF_|HUGGINGFACE_|O?LLAMA_|MODEL_ENDPOINT|.*_proxy$", name, re.IGNORECASE):
+        if re.match(r"HF_|HUGGING|TRANSFORMERS_|O?LLAMA_|MODEL_ENDPOINT|.*_proxy$", name, re.IGNORECASE):
             monkeypatch.delenv(name)
     mock = MockRegistry()
     with socket.socket() as deaf:  # a port that is the test's, and on which nothing listens
         deaf.bind(("127.0.0.1", 0))
         monkeypatch.setenv("OLLAMA_HOST", f"127.0.0.1:{deaf.getsockname()[1]}")
         monkeypatch.setenv("OLLAMA_MODELS", str(tmp_path / "ollama"))
+        monkeypatch.setenv("HOME", str(tmp_path))
         monkeypatch.setenv("HF_HOME", str(tmp_path))
         monkeypatch.setenv("HF_ENDPOINT", mock.url())
         monkeypatch.setenv("HEARTH_OLLAMA_REGISTRY", mock.url())

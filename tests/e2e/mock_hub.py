@@ -16,6 +16,7 @@ class MockHub:
         self.commit = "a" * 40
         self.listing = {}  # path -> fields that replace the true ones
         self.statuses = []  # answers to the next requests to the hub
+        self.status_headers = {}
         self.faults = []  # of the next transfers: "drop", "corrupt", "no range", "too long" or "down"
         self.transfers = []  # (path, first byte)
         self.sent = []  # the length of each
@@ -28,12 +29,14 @@ class MockHub:
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self):
                 mock.tokens[role].add(self.headers["Authorization"])
-                status, headers, body = getattr(mock, role)(urlsplit(self.path), self.headers)
+                status, headers, body = mock.answer(role, self)
                 self.send_response(status)
                 for name, value in {"Content-Length": len(body), **headers}.items():
                     self.send_header(name, str(value))
                 self.end_headers()
-                self.wfile.write(body)
+                self.wfile.write(b"" if self.command == "HEAD" else body)
+
+            do_HEAD = do_POST = do_PATCH = do_PUT = do_GET
 
             def log_message(self, *_):
                 pass
@@ -41,6 +44,9 @@ class MockHub:
         server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         return server
+
+    def answer(self, role, request):
+        return getattr(self, role)(urlsplit(request.path), request.headers)
 
     def stop(self):
         for server in self.servers.values():
@@ -61,7 +67,7 @@ class MockHub:
     def hub(self, url, _headers):
         resolve = f"/{REPO}/resolve/{self.commit}/"
         if self.statuses:
-            return self.statuses.pop(0), {}, b""
+            return self.statuses.pop(0), self.status_headers, b""
         if url.path == f"/api/models/{REPO}/revision/main":
             return 200, {}, json.dumps({"sha": self.commit}).encode()
         if url.path == f"/api/models/{REPO}/tree/{self.commit}":

@@ -10,6 +10,7 @@ import re
 import shlex
 import subprocess
 import time
+import urllib.error
 import urllib.request
 
 import pytest
@@ -96,6 +97,18 @@ def test_a_server_on_a_snapshot_path_with_a_tag(gemma, tmp_path):
             *words(line.replace(":Q4_1", ":Q5_0").replace("0.0.0.0", "127.0.0.1").replace("8080", "0")), check=False
         ).stderr
     )
+
+
+@pytest.mark.parametrize(
+    ("flags", "context"),
+    [("-c 1024 -np 4", 256), ("-c 1024 -np 4 -kvu", 1024), ("-c 8192", 4096), ("-c 8192 --rope-scale 2", 8192)],
+)
+def test_a_slot_has_its_share_of_the_context_and_no_more_than_was_trained(tmp_path, flags, context):
+    with llama_server(f"llama-server -m random:tiny-llama {flags}", tmp_path) as url:
+        assert call(url + "/props")["default_generation_settings"]["n_ctx"] == context
+        with pytest.raises(urllib.error.HTTPError) as refused:
+            call(url + "/completion", {"prompt": [5] * context, "n_predict": 1})
+        assert json.load(refused.value)["error"]["n_ctx"] == context
 
 
 def test_devices_are_listed(hub):

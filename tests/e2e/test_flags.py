@@ -1,5 +1,6 @@
 """Flags that act on the process and its log, and what is written from the table of flags."""
 
+import glob
 import os
 import re
 import shutil
@@ -89,6 +90,20 @@ def test_the_process_is_pinned_and_locked():
             locked = int(re.search(r"VmLck:\s+(\d+)", status.read())[1])
         assert locked > 0 or b"ulimit -l" in chat.communicate()[1]
     assert "may be used here" in refusal(*ANSWER, "-Cr", "1023-")
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/numa_maps"), reason="this kernel has no NUMA")
+@pytest.mark.parametrize("mode", ["distribute", "isolate"])
+def test_memory_is_spread_over_numa_nodes_or_threads_kept_to_one(mode):
+    command = [HEARTH, "run", TINY, "-c", "256", "-i", "-p", "Hi", "-n", "1", "-t", "1", "--numa", mode]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as chat:
+        chat.stdout.readline()
+        if mode == "isolate":
+            nodes = [glob.glob(f"/sys/devices/system/cpu/cpu{cpu}/node*") for cpu in os.sched_getaffinity(chat.pid)]
+            assert len({os.path.basename(node) for (node,) in nodes}) == 1
+        else:
+            with open(f"/proc/{chat.pid}/numa_maps") as maps:
+                assert " interleave:" in maps.read() or b"cannot spread memory" in chat.communicate()[1]
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,9 @@ import hashlib
 import json
 import os
 import re
+import shutil
 import subprocess
+import time
 from pathlib import Path
 
 import gguf
@@ -27,11 +29,12 @@ def model(tmp_path_factory):
 @pytest.fixture
 def hub(model, tmp_path, monkeypatch):
     for name in list(os.environ):
-        if re.match(r"HF_|HUGGINGFACE_|LLAMA_|MODEL_ENDPOINT|.*_proxy$", name, re.IGNORECASE):
+        if re.match(r"HF_|HUGGING|O?LLAMA_|TRANSFORMERS_|MODEL_ENDPOINT|.*_proxy$", name, re.IGNORECASE):
             monkeypatch.delenv(name)
     mock = MockHub()
     mock.files = {"README.md": b"hello", "tiny-Q8_0.gguf": model.read_bytes()}
     monkeypatch.setenv("HF_HOME", str(tmp_path))
+    monkeypatch.setenv("OLLAMA_MODELS", str(tmp_path / "ollama"))
     monkeypatch.setenv("HF_ENDPOINT", mock.url())
     yield mock
     mock.stop()
@@ -132,9 +135,40 @@ def test_two_processes_download_once(hub):
     assert len(hub.transfers) == 2
 
 
-def test_a_busy_hub_is_asked_again(hub):
-    hub.statuses = [429]
-    assert resolved(TAGGED).exists()
+def test_a_busy_hub_is_asked_again_when_it_says(hub):
+    hub.statuses, hub.status_headers = [408, 429], {"RateLimit": '"api";r=0;t=1'}
+    start = time.monotonic()
+    assert resolved(TAGGED).exists() and time.monotonic() - start > 2
+
+
+def test_the_variables_of_hugging_faces_client_are_obeyed(hub, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("HF_HUB_CACHE", "$HOME/other")
+    monkeypatch.setenv("HUGGING_FACE_HUB_TOKEN", "former")
+    monkeypatch.setenv("HF_HUB_DISABLE_SYMLINKS", "1")
+    path = resolved(TAGGED)
+    assert path.is_relative_to(tmp_path / "other") and not path.is_symlink() and hub.tokens["hub"] == {"Bearer former"}
+    assert (tmp_path / "other/CACHEDIR.TAG").read_text().startswith("Signature: 8a477f597d28d172789f06886806bc55")
+    monkeypatch.setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "yes")
+    assert resolved(TAGGED) == path and None in hub.tokens["hub"]
+    monkeypatch.setenv("TRANSFORMERS_OFFLINE", "ON")
+    assert "downloads are off" in refusal("show", "-hf", REPO + ":Q4_0")
+
+
+def test_rm_frees_a_blob_that_repositories_share_with_the_last_of_them(hub, tmp_path):
+    store = pytest.importorskip("huggingface_hub.utils._shared_blobs")
+    path, cache = resolved(TAGGED), tmp_path / "hub"
+    shutil.copytree(path.parents[2], cache / "models--demo--twin", symlinks=True)
+    for blob in list(cache.glob("models--*/blobs/*")):
+        size = blob.stat().st_size
+        assert store.publish_blob_to_shared_store(
+            blob_path=str(blob), xet_hash="c" * 64, cache_dir=cache, expected_size=size
+        )
+    assert resolved(TAGGED) == path and len(hub.transfers) == 1
+    hearth("rm", TAGGED)
+    assert resolved("demo/twin", "--offline").resolve() == store.shared_blob_path(cache, "c" * 64)
+    hearth("rm", "demo/twin:Q8_0")
+    assert not store.shared_store_blob_paths(cache)
 
 
 @pytest.mark.parametrize(

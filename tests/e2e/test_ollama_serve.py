@@ -148,7 +148,7 @@ def test_ps_and_stop_follow_keep_alive_and_the_variables(serve):
 def test_only_a_local_client_or_one_with_a_key_changes_the_store(serve):
     router, _ = serve()
     router.headers["X-Forwarded-For"] = "192.0.2.1"  # as a proxy on this machine marks a client from elsewhere
-    for path in ["/api/pull", "/api/create", "/api/copy", "/api/blobs/x", "/models"]:
+    for path in ["/api/pull", "/api/push", "/api/create", "/api/copy", "/api/blobs/x", "/models"]:
         assert router.post(path, json={"model": "tiny"}).status_code == 403
     for path in ["/api/delete", "/models"]:
         assert router.request("DELETE", path, json={"model": "tiny"}).status_code == 403
@@ -169,10 +169,11 @@ def test_a_server_of_one_model_describes_it_to_the_client(registry, tiny_gguf):
         assert not router.children()
 
 
-def test_a_wrong_variable_is_named(registry, monkeypatch):
-    monkeypatch.setenv("OLLAMA_KEEP_ALIVE", "long")
+@pytest.mark.parametrize("name", ["OLLAMA_KEEP_ALIVE", "OLLAMA_LOAD_TIMEOUT"])
+def test_a_wrong_variable_is_named(registry, monkeypatch, name):
+    monkeypatch.setenv(name, "long")
     result = subprocess.run([OLLAMA, "serve"], capture_output=True, text=True)
-    assert result.returncode == 1 and "OLLAMA_KEEP_ALIVE: 'long' is not a duration" in result.stderr
+    assert result.returncode == 1 and f"{name}: 'long' is not a duration" in result.stderr
 
 
 def test_a_chat_in_the_terminal_takes_ollamas_commands(serve):

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 import resource
+import shutil
 import subprocess
 
 import gguf
@@ -174,7 +175,7 @@ def test_what_cannot_be_pulled_is_named(registry, tiny_gguf, tmp_path):
     for name, cause in causes.items():
         assert cause in refusal("pull", name)
     registry.statuses = [401]
-    assert "only public models" in refusal("pull", "tuned")
+    assert "unauthorized" in refusal("pull", "tuned")
     assert not blobs(tmp_path)
     ollama("pull", "tuned")
     assert "LoRA" in refusal("run", "tuned", "-p", "Hi")
@@ -190,6 +191,54 @@ Always."""
 MESSAGE user Hello
 MESSAGE assistant Yellow
 '''
+
+
+@pytest.mark.parametrize("redirects", [True, False])
+def test_a_model_is_pushed_and_pulled_back_with_the_users_key(registry, published, tmp_path, redirects):
+    ollama("pull", NAME)
+    ollama("cp", NAME, "me/own")
+    held = blobs(tmp_path)
+    registry.files, registry.account, registry.redirects_uploads = {}, "ssh-ed25519 another", redirects
+    refused = refusal("push", "me/own")
+    registry.account = (tmp_path / ".ollama/id_ed25519.pub").read_text().strip()
+    assert registry.account in refused and not registry.files
+    assert (tmp_path / ".ollama/id_ed25519").stat().st_mode & 0o777 == 0o600
+
+    assert ollama("push", "me/own") == "pushed 'me/own'\n"
+    registry.parts = None
+    ollama("push", "me/own")
+    assert registry.parts is None  # no blob went twice
+    ollama("rm", NAME, "me/own")
+    ollama("pull", "me/own")
+    assert blobs(tmp_path) == held and published[:12] in ollama("list")
+    assert registry.tokens["storage"] == {None}
+
+    registry.realm = registry.url("storage") + "/v2/token"
+    assert "another host" in refusal("pull", "me/own") and "not found" in refusal("push", "me/none")
+
+
+@pytest.mark.skipif(not shutil.which("ssh-keygen"), reason="OpenSSH is not installed")
+def test_keys_pass_to_and_from_openssh(registry, published, tmp_path):
+    key, public = tmp_path / ".ollama/id_ed25519", tmp_path / ".ollama/id_ed25519.pub"
+    registry.account = "ssh-ed25519 another"
+    refusal("pull", NAME)
+    assert run("ssh-keygen", "-y", "-f", key).stdout == public.read_text()
+    run("ssh-keygen", "-t", "ed25519", "-N", "", "-C", "a comment", "-f", key, stdin="y\n")
+    registry.account = public.read_text()
+    ollama("pull", NAME)
+    run("ssh-keygen", "-p", "-N", "a passphrase", "-a", 1, "-f", key)
+    assert "without a passphrase" in refusal("pull", NAME)
+
+
+def test_show_describes_a_separate_projector(registry, tiny_gguf, tmp_path):
+    writer = gguf.GGUFWriter(tmp_path / "projector.gguf", "clip")
+    writer.add_uint32("clip.vision.embedding_length", 1152)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.close()
+    registry.publish(NAME, model=tiny_gguf.read_bytes(), projector=(tmp_path / "projector.gguf").read_bytes())
+    ollama("pull", NAME)
+    assert re.search(r"\n  Projector\n    architecture +clip\n.*\n    embedding length +1152\n", ollama("show", NAME))
 
 
 def test_a_modelfile_gives_the_same_model_however_it_was_saved(registry, tiny_gguf, tmp_path):

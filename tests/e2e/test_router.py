@@ -1,6 +1,7 @@
 """The router and sleep, with tiny random models."""
 
 import concurrent.futures
+import hashlib
 import json
 import os
 import re
@@ -279,3 +280,32 @@ def test_the_command_line_beats_a_section_which_beats_the_rest(folder, tiny_gguf
 def test_a_wrong_preset_is_refused_by_its_line(tmp_path, line):
     (tmp_path / "p.ini").write_text(f"[a]\n\n{line}\n")
     assert f"p.ini, line 3: {line.split()[0]}: " in refusal("serve", "--models-preset", tmp_path / "p.ini", "--port", 0)
+
+
+def test_a_repositorys_presets_make_a_router(registry, tiny_gguf):
+    presets = f"[*]\nmmap = 1\nspec-default = 1\n[small]\nhf = {REPO}\nctx-size = 512\ntemp = 1.0\n"
+    registry.files = {"preset.ini": presets.encode(), "tiny-Q8_0.gguf": tiny_gguf.read_bytes()}
+    for flags in [[], ["--offline"]]:
+        with routing(BIN / "llama-server", "-hf", REPO, "--temp", 0.5, *flags) as router:
+            assert router.chat("small").json()["model"] == "small"
+            settings = router.get("/props?model=small").json()["default_generation_settings"]
+            assert (settings["n_ctx"], settings["params"]["temperature"]) == (512, 0.5)
+    with routing(BIN / "llama-server", "-hf", REPO + ":Q8_0") as single:
+        assert "role" not in single.get("/props").json()
+    assert "holds presets" in refusal("run", "-hf", REPO + ":small")
+    for line in [f"chat-template-file = {__file__}", f"model = {tiny_gguf}", "slot-save-path = ."]:
+        registry.commit = hashlib.sha1(line.encode()).hexdigest()
+        registry.files["preset.ini"] = f"[small]\n{line}\n".encode()
+        assert "no file of this machine" in refusal("serve", "-hf", REPO, "--port", 0)
+
+
+def test_a_load_that_stalls_is_given_up_and_tried_afresh(registry, folder, tiny_gguf, tmp_path):
+    registry.files["tiny-Q8_0.gguf"] = tiny_gguf.read_bytes()
+    registry.is_open.clear()
+    (tmp_path / "p.ini").write_text(f"[stuck]\nhf = {REPO}\n")
+    with serve(folder, "--models-preset", tmp_path / "p.ini", "--models-stall-seconds", 1) as router:
+        answer = router.chat("stuck")
+        assert answer.status_code == 500 and "timed out" in answer.text
+        until(lambda: not router.children())
+        registry.is_open.set()
+        until(lambda: router.chat("stuck").is_success)  # on a crowded machine, a sound load may stall too

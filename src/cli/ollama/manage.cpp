@@ -1,4 +1,4 @@
-// pull, list, ps, stop, rm and cp.
+// pull, push, list, ps, stop, rm and cp.
 #include <fmt/format.h>
 
 #include <cmath>
@@ -80,6 +80,14 @@ int pull_command(const Options& options) {
     OllamaClient(options, store)
         .post_with_progress("/api/pull", {{"model", name}, {"insecure", options.ollama.insecure}});
   }
+  return 0;
+}
+
+int push_command(const Options& options) {
+  const std::string& name = arguments_of(options, 1, 1, "push MODEL")[0];
+  OllamaClient(options, store)
+      .post_with_progress("/api/push", {{"model", name}, {"insecure", options.ollama.insecure}});
+  fmt::print("pushed '{}'\n", name);
   return 0;
 }
 

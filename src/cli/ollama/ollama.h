@@ -6,6 +6,7 @@
 namespace hearth {
 
 int pull_command(const Options& options);
+int push_command(const Options& options);
 int list_command(const Options& options);
 int ps_command(const Options& options);
 int stop_command(const Options& options);

@@ -57,7 +57,9 @@ class Session {
   }
 
   void print_embedding(const std::string& text) {
-    const JsonValue answer = client_.post("/api/embed", request().add("input", text));
+    JsonObject body = request().add("input", text).add("truncate", settings_.truncate);
+    if (settings_.dimensions > 0) body.add("dimensions", settings_.dimensions);
+    const JsonValue answer = client_.post("/api/embed", body);
     for (const JsonValue& embedding : answer["embeddings"].items()) print_text(embedding.dump() + '\n');
   }
 

@@ -2,6 +2,7 @@
 #include "cli/ollama/ollama.h"
 #include "cli/terminal.h"
 #include "options/values.h"
+#include "server/router/model_card.h"
 
 namespace hearth {
 namespace {
@@ -28,6 +29,19 @@ Rows first_lines(const std::string& text) {
   for (const std::string& line : split_list(text, "\n")) {
     rows.push_back({rows.size() < 2 ? line : "..."});
     if (rows.size() > 2) break;
+  }
+  return rows;
+}
+
+Rows projector_facts(const JsonValue& info) {
+  if (info.is_null()) return {};
+  const std::string& family = info["general.architecture"].text();
+  Rows rows{{"architecture", family},
+            {"parameters", in_ollamas_words(info["general.parameter_count"].long_integer().value_or(0))}};
+  for (const auto& [label, key] :
+       {std::pair("embedding length", "embedding_length"), {"dimensions", "projection_dim"}}) {
+    if (const JsonValue& value = info[family + ".vision." + key]; !value.is_null())
+      rows.push_back({label, shown(value)});
   }
   return rows;
 }
@@ -60,6 +74,7 @@ void print_description(const JsonValue& model, bool verbose) {
   }
   print_block("Model", facts);
   print_block("Capabilities", capabilities);
+  print_block("Projector", projector_facts(model["projector_info"]));
   print_block("Parameters", parameters);
   print_block("Metadata", metadata);
   print_block("Tensors", tensors);

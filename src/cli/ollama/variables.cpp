@@ -11,6 +11,7 @@
 #include "options/values.h"
 #include "server/access.h"
 #include "server/router/times.h"
+#include "store/paths.h"
 
 namespace hearth {
 namespace {
@@ -18,22 +19,15 @@ namespace {
 using Words = std::vector<std::string>;
 using Text = const std::string&;
 
-// Service files and `docker run --env-file` leave the quotes in.
-std::string_view unquoted(std::string_view text) {
-  text = trimmed(text);
-  const bool is_quoted =
-      text.size() > 1 && (text.front() == '"' || text.front() == '\'') && text.back() == text.front();
-  return is_quoted ? text.substr(1, text.size() - 2) : text;
-}
-
 Words address_flags(Text text) {
   const OllamaAddress address = OllamaAddress::parse(text);
   return {"--host", address.host, "--port", std::to_string(address.port)};
 }
 
-Words sleep_flags(Text text) {
-  const double seconds = std::ceil(parse_keep_alive(text).count());
-  return {"--sleep-idle-seconds", seconds > std::numeric_limits<int>::max() ? "-1" : fmt::format("{:.0f}", seconds)};
+// -1: for ever.
+std::string whole_seconds(Text duration) {
+  const double seconds = std::ceil(parse_keep_alive(duration).count());
+  return seconds > std::numeric_limits<int>::max() ? "-1" : fmt::format("{:.0f}", seconds);
 }
 
 Words margin_flags(Text bytes) {
@@ -49,7 +43,8 @@ struct Variable {
 
 constexpr Variable kVariables[] = {
     {"OLLAMA_HOST", "127.0.0.1", address_flags},
-    {"OLLAMA_KEEP_ALIVE", "5m", sleep_flags},
+    {"OLLAMA_KEEP_ALIVE", "5m", [](Text v) { return Words{"--sleep-idle-seconds", whole_seconds(v)}; }},
+    {"OLLAMA_LOAD_TIMEOUT", "5m", [](Text v) { return Words{"--models-stall-seconds", whole_seconds(v)}; }},
     {"OLLAMA_MAX_LOADED_MODELS", "3", [](Text v) { return Words{"--models-max", v == "0" ? "3" : v}; }},
     {"OLLAMA_MAX_QUEUE", "", [](Text v) { return Words{"--models-queue", v}; }},
     {"OLLAMA_CONTEXT_LENGTH", "", [](Text v) { return Words{"--models-ctx", v}; }},
@@ -57,6 +52,7 @@ constexpr Variable kVariables[] = {
     {"OLLAMA_KV_CACHE_TYPE", "", [](Text v) { return Words{"-ctk", lower_case(v), "-ctv", lower_case(v)}; }},
     {"OLLAMA_FLASH_ATTENTION", "", [](Text v) { return Words{"--flash-attn", to_bool(v) ? "on" : "off"}; }},
     {"OLLAMA_GPU_OVERHEAD", "", margin_flags},
+    {"OLLAMA_SCHED_SPREAD", "", [](Text v) { return to_bool(v) ? Words{"--split-mode", "layer"} : Words(); }},
     {"OLLAMA_ORIGINS", "", [](Text v) { return Words{"--cors-origins", v}; }},
     {"OLLAMA_DEBUG", "", [](Text v) { return as_bool(v) == false ? Words() : Words{"--verbose"}; }},
 };
@@ -66,6 +62,7 @@ constexpr Variable kVariables[] = {
 OllamaAddress OllamaAddress::parse(std::string_view text) {
   OllamaAddress address;
   text = unquoted(text);
+  if (text == "ollama.com") text = "https://ollama.com";
   if (const size_t end = text.find("://"); end != text.npos) {
     address.scheme = lower_case(text.substr(0, end));
     if (address.scheme != "http" && address.scheme != "https") fail("'{}' is no HTTP address", text);

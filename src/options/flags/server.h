@@ -9,6 +9,8 @@ namespace hearth {
 
 enum class Pooling : uint8_t;
 
+constexpr int kLlamaContextStep = 256;  // llama.cpp rounds contexts up to this
+
 struct ServeOptions {
   std::string host = "127.0.0.1";
   int port = 8080;
@@ -24,6 +26,8 @@ struct ServeOptions {
   std::string alias;                 // the first of them
   std::vector<std::string> aliases;  // all
   std::vector<std::string> tags;
+  std::optional<bool> shares_context;  // false: each of -np requests has only its part
+  bool stays_within_training = false;  // a request, unless flags stretch the positions
   bool metrics = false;
   bool slots = true;
   std::string slot_folder;

@@ -17,6 +17,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "store/http.h"
 
 namespace hearth {
 namespace {
@@ -103,12 +104,8 @@ class Process : public Child {
   void kill() override { ::kill(id_, SIGKILL); }
   std::string socket() const override { return socket_; }
 
-  size_t resident_bytes() const override try {
-    const std::string pages = read_file(fmt::format("/proc/{}/statm", id_));
-    return std::strtoull(pages.c_str() + pages.find(' '), nullptr, 10) * sysconf(_SC_PAGESIZE);
-  } catch (const Error&) {
-    return 0;
-  }
+  size_t resident_bytes() const override { return number_in("statm", " ") * sysconf(_SC_PAGESIZE); }
+  size_t progress() const override { return resident_bytes() + number_in("io", "rchar:") + number_in("io", "wchar:"); }
 
   void watch(const std::function<void(const ChildEvent&)>& on_event) {
     std::array<pollfd, 2> channels{{{log_.ours.number(), POLLIN}, {control_.ours.number(), POLLIN}}};
@@ -135,6 +132,14 @@ class Process : public Child {
   }
 
  private:
+  // In one of the process's files in /proc. 0 once it has gone.
+  size_t number_in(std::string_view file, std::string_view label) const try {
+    return std::strtoull(text_between(read_file(fmt::format("/proc/{}/{}", id_, file)), label, "\n").c_str(), nullptr,
+                         10);
+  } catch (const Error&) {
+    return 0;
+  }
+
   bool pass_log_on() {
     constexpr std::string_view kError = "error: ", kWarning = "warning: ";
     std::array<char, 4096> bytes{};

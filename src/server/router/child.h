@@ -56,6 +56,7 @@ class Child {
   virtual void admit(const Neighbours::Holdings& holdings) = 0;
   virtual void kill() = 0;
   virtual size_t resident_bytes() const = 0;
+  virtual size_t progress() const = 0;  // changes as it reads, writes or fills memory
   virtual std::string socket() const = 0;
 };
 

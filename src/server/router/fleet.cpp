@@ -1,11 +1,17 @@
 #include "server/router/fleet.h"
 
 #include <algorithm>
+#include <csignal>
 
 #include "base/log.h"
 #include "server/errors.h"
 
 namespace hearth {
+namespace {
+
+constexpr int kLooksInAStall = 10;
+
+}  // namespace
 
 const char* name_of(ModelStatus status) {
   constexpr const char* kNames[] = {"unloaded", "loading", "loaded", "sleeping"};
@@ -41,6 +47,7 @@ Fleet::Fleet(FleetSettings settings) : settings_(std::move(settings)) {
     while (!is_closing_) {
       Seconds soonest = std::chrono::hours(1);
       for (const auto& resident : residents_) {
+        if (resident->is_working()) soonest = std::min(soonest, settings_.longest_stall / kLooksInAStall);
         if (resident->stage != Stage::loaded || resident->users > 0) continue;
         soonest = std::min(soonest, resident->time_left(Clock::now()));
       }
@@ -93,6 +100,7 @@ void Fleet::load(const Launch& launch) {
     return each.is_coming() ? each.has_place_of(launch) : each.stage == Stage::loaded && each.suits(launch);
   });
   (there ? *there : start(launch)).is_wanted_alone = true;
+  changed_.notify_all();
 }
 
 void Fleet::unload(const std::function<bool(const std::string&, const std::string&)>& is_meant) {
@@ -156,24 +164,31 @@ void Fleet::on_event(Resident& resident, const ChildEvent& event) {
   schedule();
 }
 
-void Fleet::on_exit(Resident& resident, const ChildEvent& event) {
+void Fleet::report_failure(const Resident& resident, const std::string& cause, int exit_code) {
   const std::string& name = resident.launch.order.name;
-  if (resident.stage != Stage::stopping) {
-    const std::string failure =
-        "model '" + name + (resident.is_coming() ? "' failed to load: " : "' crashed: ") + event.cause;
-    log_warning("{}", failure);
-    set_status(name, ModelStatus::unloaded);
-    past_[name].exit_code = event.exit_code;
-    for (Lease* lease : waiting_) {
-      if (resident.is_coming() && lease->launch_.order == resident.launch.order) lease->failure_ = failure;
-    }
+  const std::string failure = "model '" + name + (resident.is_coming() ? "' failed to load: " : "' crashed: ") + cause;
+  log_warning("{}", failure);
+  set_status(name, ModelStatus::unloaded);
+  past_[name].exit_code = exit_code;
+  for (Lease* lease : waiting_) {
+    if (resident.is_coming() && lease->launch_.order == resident.launch.order) lease->failure_ = failure;
   }
+}
+
+void Fleet::on_exit(Resident& resident, const ChildEvent& event) {
+  if (resident.stage != Stage::stopping) report_failure(resident, event.cause, event.exit_code);
   if (draining_ == &resident) draining_ = nullptr;
   residents_.remove_if([&](const auto& each) { return each.get() == &resident; });
 }
 
 // Requests for a loaded model go first, so that none is unloaded before it has served those that it was loaded for.
 void Fleet::schedule() {
+  for (const auto& resident : residents_) {
+    if (!has_stalled(*resident)) continue;
+    report_failure(*resident, "timed out: it has stopped making progress", -SIGKILL);
+    resident->stage = Stage::stopping;
+    resident->child->kill();
+  }
   for (bool again = !is_closing_; again;) {
     waiting_.remove_if([&](Lease* lease) { return serve(*lease); });
     for (const auto& resident : residents_) {
@@ -190,6 +205,16 @@ void Fleet::schedule() {
     again = before != nullptr && before != draining_;
   }
   changed_.notify_all();
+}
+
+bool Fleet::has_stalled(Resident& resident) const {
+  if (!resident.is_working() || Clock::now() - resident.last_look < settings_.longest_stall / kLooksInAStall) {
+    return false;
+  }
+  resident.last_look = Clock::now();
+  const size_t before = std::exchange(resident.progress, resident.child->progress());
+  resident.looks_without_progress = resident.progress == before ? resident.looks_without_progress + 1 : 0;
+  return resident.looks_without_progress >= kLooksInAStall;
 }
 
 // Whether the lease is settled.

@@ -40,6 +40,7 @@ struct FleetSettings {
   int most_loaded = 0;  // 0: any number
   size_t most_waiting = 512;
   std::function<std::shared_ptr<Child>(const ChildOrder&, std::function<void(const ChildEvent&)>)> start = start_child;
+  Seconds longest_stall = kForever;                                                  // of a load
   std::function<void(const std::string& name, ModelStatus)> on_status;               // must not call the fleet
   std::function<void(const std::string& name, const std::string& socket)> on_ready;  // before any request
 };
@@ -97,8 +98,12 @@ class Fleet {
     int users = 0;
     Clock::time_point last_used;
     Seconds keep_alive{};
+    size_t progress = 0;  // of its load, at the last look
+    int looks_without_progress = 0;
+    Clock::time_point last_look;
 
     bool is_coming() const { return stage < Stage::loaded; }
+    bool is_working() const { return stage == Stage::starting || stage == Stage::loading; }
     bool has_place_of(const Launch& other) const;
     bool suits(const Launch& wanted) const;
     Seconds time_left(Clock::time_point now) const;
@@ -110,6 +115,8 @@ class Fleet {
 
   // With the mutex held.
   void schedule();
+  bool has_stalled(Resident& resident) const;
+  void report_failure(const Resident& resident, const std::string& cause, int exit_code);
   bool serve(Lease& lease);
   Resident& start(const Launch& launch);
   Resident* admit_next();

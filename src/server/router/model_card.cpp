@@ -24,12 +24,6 @@ constexpr std::string_view kFileTypes[] = {
     "IQ2_XS", "Q2_K_S", "IQ3_XS", "IQ3_XXS", "IQ1_S",  "IQ4_NL", "IQ3_S",  "IQ3_M",  "IQ2_S", "IQ2_M",
     "IQ4_XS", "IQ1_M",  "BF16",   "",        "",       "",       "TQ1_0",  "TQ2_0",  "MXFP4"};
 
-std::string in_ollamas_words(int64_t parameters) {
-  const auto count = static_cast<double>(parameters);
-  if (count >= 1e9) return fmt::format("{:.1f}B", count / 1e9);
-  return count >= 1e6 ? fmt::format("{:.2f}M", count / 1e6) : fmt::format("{:.0f}K", count / 1e3);
-}
-
 std::vector<std::string> capabilities_of(const Metadata& metadata) {
   const ChatCapabilities chat = chat_capabilities(metadata);
   std::vector<std::string> words{"completion"};
@@ -73,6 +67,12 @@ ModelCard card_of_checkpoint(const fs::path& folder) {
 }
 
 }  // namespace
+
+std::string in_ollamas_words(int64_t parameters) {
+  const auto count = static_cast<double>(parameters);
+  if (count >= 1e9) return fmt::format("{:.1f}B", count / 1e9);
+  return count >= 1e6 ? fmt::format("{:.2f}M", count / 1e6) : fmt::format("{:.0f}K", count / 1e3);
+}
 
 std::string quantization_of(const ModelFile& file) {
   const auto number = static_cast<size_t>(file.metadata.integer("general.file_type", -1));

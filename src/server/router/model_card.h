@@ -25,6 +25,8 @@ ModelCard card_of(const ModelFile& file);
 // Reads as little as it can: of a safetensors folder, not the tokenizer. Fails for a folder that Hearth cannot run.
 ModelCard read_card(const std::filesystem::path& path);
 
+std::string in_ollamas_words(int64_t parameters);  // such as "31.3B"
+
 std::string quantization_of(const ModelFile& file);
 
 }  // namespace hearth

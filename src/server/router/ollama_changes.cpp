@@ -4,19 +4,18 @@
 #include "server/router/creation.h"
 #include "server/router/ollama_lists.h"
 #include "store/hash.h"
-#include "store/ollama_registry.h"
+#include "store/ollama_transfers.h"
 
 namespace hearth {
 namespace {
 
 constexpr std::string_view kBlobsPath = "/api/blobs/";
 
-using Report = std::function<void(const PullProgress&)>;
-
 // Lines of progress, or with "stream": false only the last. The work stops when its client hangs up.
-HttpResponse with_progress(const HttpRequest& request, const JsonValue& body, std::function<void(const Report&)> work) {
+HttpResponse with_progress(const HttpRequest& request, const JsonValue& body,
+                           std::function<void(const TransferReport&)> work) {
   auto run = [work = std::move(work), hung_up = request.hung_up](const Send& send) {
-    work([&](const PullProgress& progress) {
+    work([&](const TransferProgress& progress) {
       JsonObject line{{"status", progress.status}};
       if (!progress.hash.empty()) {
         line.add("digest", "sha256:" + progress.hash).add("total", progress.total).add("completed", progress.completed);
@@ -93,7 +92,7 @@ HttpResponse create(const HttpRequest& request, const JsonValue& body, ModelList
   for (const JsonValue& file : body["files"].members()) order.files[file.name()] = hash_in(file.text());
   const std::string& from = body["from"].text();
   if (from.empty() == order.files.empty()) fail(R"(a model is created either "from" another or of "files")");
-  return with_progress(request, body, [=, &models, &on_change](const Report& report) mutable {
+  return with_progress(request, body, [=, &models, &on_change](const TransferReport& report) mutable {
     if (!from.empty() && !models.find(from)) pull_model(from, false, report);
     if (!from.empty()) order.base = *models.get(from, Protocol::ollama);
     create_model(order, [&](const std::string& status) { report({status}); });
@@ -117,17 +116,17 @@ void refuse_ollama_change() {
 
 HttpResponse change_for_ollama(const HttpRequest& request, ModelList& models, const std::function<void()>& on_change) {
   if (request.path.starts_with(kBlobsPath)) return blob(request);
-  if (request.path == "/api/push") throw ApiError(501, "Hearth does not push models; Ollama can, from the same store");
   const JsonValue body = JsonValue::parse_object(request.body);
   if (request.path == "/api/create") return create(request, body, models, on_change);
-  if (request.path == "/api/pull") {
-    const std::string& name = model_named_in(body);
+  if (const bool pushes = request.path == "/api/push"; pushes || request.path == "/api/pull") {
+    const std::string name = model_named_in(body);
+    const bool insecure = body["insecure"].flag() == true;
     OllamaName::parse_or_fail(name);
-    return with_progress(request, body,
-                         [name, insecure = body["insecure"].flag() == true, &on_change](const Report& report) {
-                           pull_model(name, insecure, report);
-                           on_change();
-                         });
+    return with_progress(request, body, [=, &on_change](const TransferReport& report) {
+      if (pushes) return push_model(name, insecure, report);
+      pull_model(name, insecure, report);
+      on_change();
+    });
   }
   if (request.path == "/api/copy") {
     const OllamaName name = OllamaName::parse_or_fail(body["destination"].text());

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "base/log.h"
+#include "format/gguf.h"
 #include "model/load.h"
 #include "server/json_text.h"
 #include "store/modelfile.h"
@@ -86,17 +88,21 @@ JsonList tensors_of(const ModelFile& file) {
   return tensors;
 }
 
+JsonObject info_of(const ModelFile& file, bool verbose) {
+  JsonObject info{{"general.parameter_count", file.parameter_count()}};
+  for (const auto& [key, value] : file.metadata.entries()) {
+    if (key == "general.parameter_count" || key == "tokenizer.chat_template") continue;
+    info.add(key, value.size() <= kLongestBriefList || verbose ? json_of(value) : JsonText());
+  }
+  return info;
+}
+
 JsonObject show(ModelList& list, const JsonValue& body) {
   const auto model = list.get(model_named_in(body), Protocol::ollama);
   const ModelCard card = list.card(*model);
   const ModelFile file = model->path.empty() ? ModelFile() : open_model(model->path);
   const OllamaRecipe recipe = model->ollama ? model->ollama->recipe() : OllamaRecipe();
-
-  JsonObject info{{"general.parameter_count", file.parameter_count()}};
-  for (const auto& [key, value] : file.metadata.entries()) {
-    if (key == "general.parameter_count" || key == "tokenizer.chat_template") continue;
-    info.add(key, value.size() <= kLongestBriefList || body["verbose"].flag() == true ? json_of(value) : JsonText());
-  }
+  const bool verbose = body["verbose"].flag() == true;
   const std::string modelfile =
       fmt::format("# To build a new Modelfile on this one, replace the FROM line with:\n# FROM {}\n\n{}", model->name,
                   write_modelfile({{model->path}, recipe}));
@@ -104,7 +110,7 @@ JsonObject show(ModelList& list, const JsonValue& body) {
   JsonObject answer{{"modelfile", modelfile},
                     {"template", recipe.chat_template.empty() ? jinja : std::string_view(recipe.chat_template)},
                     {"details", details_of(card)},
-                    {"model_info", info},
+                    {"model_info", info_of(file, verbose)},
                     {"tensors", tensors_of(file)},
                     {"capabilities", JsonText(card.capabilities)},
                     {"modified_at", modified_at(*model)}};
@@ -115,6 +121,14 @@ JsonObject show(ModelList& list, const JsonValue& body) {
   add_unless_empty("system", recipe.system);
   add_unless_empty("license", fmt::to_string(fmt::join(recipe.licenses, "\n")));
   add_unless_empty("requires", JsonValue::parse_object(recipe.config)["requires"].text());
+  if (const std::filesystem::path projector = model->ollama ? model->ollama->file("projector") : "";
+      !projector.empty()) {
+    try {
+      answer.add("projector_info", info_of(read_gguf(projector), verbose));
+    } catch (const Error& error) {
+      log_debug("{}", error.what());  // the model runs without it
+    }
+  }
   JsonList messages;
   for (const auto& [role, content] : recipe.messages) messages.add(JsonObject{{"role", role}, {"content", content}});
   if (!messages.empty()) answer.add("messages", messages);

@@ -106,6 +106,7 @@ Router::Router(RouterSettings settings)
       models_(settings_.scan, settings_.is_single),
       fleet_({.most_loaded = settings_.most_loaded,
               .most_waiting = settings_.most_waiting,
+              .longest_stall = settings_.longest_stall,
               .on_status =
                   [this](const std::string& name, ModelStatus status) {
                     events_.publish(name, "model_status", JsonObject{{"status", name_of(status)}});
@@ -139,9 +140,10 @@ void Router::check_may_change(const HttpRequest& request) const {
   const bool is_proxied =
       !(request.header("X-Forwarded-For") + request.header("Forwarded") + request.header("X-Real-IP")).empty();
   if (settings_.has_keys || (is_local_client(request) && !is_proxied)) return;
-  throw ApiError(403,
-                 "only a client on the server's own machine may download, create or delete models, unless the server "
-                 "has an --api-key");
+  throw ApiError(
+      403,
+      "only a client on the server's own machine may download, push, create or delete models, unless the server "
+      "has an --api-key");
 }
 
 HttpResponse Router::forward(const HttpRequest& request) {
@@ -217,7 +219,9 @@ Launch Router::launch_for(const RoutedModel& model, bool embeddings, const JsonV
   };
   const int asked = std::max(options["num_ctx"].integer().value_or(0), 0);
   const int context = within_training(asked > 0 ? asked : model.default_context);
-  if (context > model.context) arguments.insert(arguments.end(), {"--ctx-size", std::to_string(context)});
+  if (context > model.context) {
+    arguments.insert(arguments.end(), {"--kv-unified", "--ctx-size", std::to_string(context)});
+  }
   launch.least_context = context > 0 ? context : within_training(model.context > 0 ? model.context : model.fit_context);
 
   for (const auto& [option, flag] : kPlacementFlags) {

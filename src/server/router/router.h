@@ -13,6 +13,7 @@ struct RouterSettings {
   bool autoload = true;
   int most_loaded = 4;
   size_t most_waiting = 512;
+  Seconds longest_stall = kForever;
   int ping_seconds = 0;   // as in ServerSettings
   bool has_keys = false;  // so every request for a change has shown one
   bool offline = false;

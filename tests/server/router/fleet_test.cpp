@@ -15,6 +15,7 @@ struct FakeChild : Child {
   void admit(const Neighbours::Holdings& holdings) override { others = holdings.planned.gpu_bytes; }
   void kill() override { is_killed = true; }
   size_t resident_bytes() const override { return 0; }
+  size_t progress() const override { return 0; }
   std::string socket() const override { return std::to_string(number); }
 
   size_t number = 0;

@@ -1,7 +1,0 @@
-#pragma once
-
-namespace hearth {
-
-struct CacheOptions {};
-
-}  // namespace hearth
