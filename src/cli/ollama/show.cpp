@@ -21,7 +21,7 @@ std::string shown(const JsonValue& value) {
   constexpr size_t kMostBytes = 80;
   const std::string text =
       value.is_text() && value.text().find('\n') == std::string::npos ? value.text() : value.dump();
-  return text.size() > kMostBytes ? text.substr(0, kMostBytes) + "..." : text;
+  return text.size() > kMostBytes ? fmt::format("{}...", text.substr(0, kMostBytes)) : text;
 }
 
 Rows first_lines(const std::string& text) {
