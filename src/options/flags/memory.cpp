@@ -17,6 +17,11 @@ std::optional<int> to_gpu_layers(V text) {
   return layers == -2 ? kAllLayers : layers;
 }
 
+void set_instruction_set(O& o, V name) {
+  o.memory.instruction_set = name;
+  for (char& c : o.memory.instruction_set) c = c >= 'a' && c <= 'z' ? static_cast<char>(c - 'a' + 'A') : c;
+}
+
 void set_load_mode(O& o, V mode) {
   to_choice(mode, "auto none mmap mlock mmap+mlock dio");
   o.direct_io = mode == "dio";
@@ -149,7 +154,7 @@ constexpr Flag kFlags[] = {
    [](O& o, V v) { o.memory.numa = static_cast<Numa>(to_choice(v, "distribute isolate numactl")); }},
   {"--instruction-set", "NAME", "HEARTH_INSTRUCTION_SET", kLoading,
    "Hold the CPU kernels to AVX2, AVX_VNNI, AVX3_DL, SSE2 or NEON_DOT (default: the best that the CPU has)",
-   [](O& o, V v) { o.memory.instruction_set = v; }},
+   set_instruction_set},
   {"--prio", "N", "", kLoading, "The process's priority, from -1 (low) to 3 (highest); 0 leaves it", set_priority},
   {"-mmp --mmap !--no-mmap", "[on|off]", "LLAMA_ARG_MMAP", kLoading,
    "weights are read into memory whenever they fit", nullptr, "off"},
