@@ -40,7 +40,7 @@ OllamaManifest fetch_manifest(Registry& registry) {
   const std::string url = registry.url("manifests/" + registry.name().tag), name = registry.name().brief();
   std::string text;
   const HttpReply reply = registry.ask([&](HttpClient& client) {
-    return client.get_page(url, Registry::kPatienceSeconds, text, {std::string("Accept: ") + kManifestType});
+    return client.get_page(url, Registry::kPatienceSeconds, text, {fmt::format("Accept: {}", kManifestType)});
   });
   if (reply.status == 404) fail("pull model manifest: file does not exist: there is no {} at {}", name, url);
   registry.check(reply, "pull");
@@ -135,7 +135,7 @@ void push_model(std::string_view name, bool insecure, const TransferReport& repo
   report({"pushing manifest"});
   const HttpCall call{"PUT",
                       registry.url("manifests/" + registry.name().tag),
-                      {std::string("Content-Type: ") + kManifestType},
+                      {fmt::format("Content-Type: {}", kManifestType)},
                       model->manifest.text};
   registry.check(registry.send(call), "push");
 }
