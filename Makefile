@@ -12,7 +12,9 @@ PACKAGE := hearth-$(shell sed -n 's/^project(hearth VERSION \([0-9.]*\) .*)/\1/p
 # The second folder has the assembler, the linker and `ar`.
 export PATH := $(CURDIR)/.env/bin:$(CURDIR)/.env/$(MACHINE)-conda-linux-gnu/bin:$(CURDIR)/.env-cuda/bin:$(PATH)
 export CCACHE_BASEDIR := $(CURDIR)
+# ccache then takes precompiled headers, and does not preprocess a file before compiling it.
 export CCACHE_SLOPPINESS := pch_defines,time_macros
+export CCACHE_DEPEND := 1
 
 DRIVER := $(shell nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null | sed -n '1s/^\([0-9]*\)\..*/\1/p')
 MICROMAMBA := $(or $(shell command -v micromamba),.env-micromamba/micromamba)
@@ -21,13 +23,13 @@ LINT := .env-lint/bin
 SOURCES = $(shell find src tests bench examples -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
 
 # CUDA=OFF leaves the GPU out. CUDA_ARCHITECTURES=86 (say) compiles for one kind of card in place of all.
-ifneq ($(filter stage package check-package install,$(MAKECMDGOALS)),)
+ifneq ($(filter package check-package install,$(MAKECMDGOALS)),)
 CUDA ?= ON
 endif
 CUDA ?= $(if $(wildcard .env-cuda/bin/nvcc)$(shell command -v nvcc),ON,OFF)
 ONE_ARCHITECTURE := $(if $(DRIVER),native,90a)
 
-.PHONY: build run stage package install test lint format docs check-all check-package check-sanitizers check-threads check-model check-neon fuzz gpu-check configure clean
+.PHONY: build run package install test lint format docs check-all check-package check-sanitizers check-threads check-model check-neon fuzz gpu-check configure clean
 .NOTPARALLEL:
 
 build: configure
@@ -38,18 +40,17 @@ run: $(if $(DRIVER),.env-cuda/.made)
 	$(BUILD)/bin/hearth run $(MODEL) $(ARGS)
 
 # A folder that runs from anywhere, on any Linux with glibc 2.28.
-stage: $(if $(filter ON,$(CUDA)),.env-cuda/.made) .env-package/.made build
+package: $(if $(filter ON,$(CUDA)),.env-cuda/.made) .env-package/.made build
 	MICROMAMBA=$(MICROMAMBA) packaging/stage.sh $(BUILD) $(BUILD)/$(PACKAGE)
-
-package: stage
 	mkdir -p dist
 	tar -C $(BUILD) --sort=name --owner=0 --group=0 --mode=go-w,a+rX -czf dist/$(PACKAGE).tar.gz $(PACKAGE)
 
-# Files are replaced and not overwritten, so that a running server goes on undisturbed.
+# tar replaces files and does not overwrite them, so a running server goes on undisturbed.
 install: TARGET = $(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))
-install: stage
+install: package
 	mkdir -p "$(TARGET)"
-	cp -RP --remove-destination $(BUILD)/$(PACKAGE)/* "$(TARGET)"
+	tar -C "$(TARGET)" -xf dist/$(PACKAGE).tar.gz --strip-components=1 --keep-directory-symlink --no-overwrite-dir
+	"$(TARGET)/bin/hearth" --version
 
 test: CUDA_ARCHITECTURES ?= $(ONE_ARCHITECTURE)
 test: configure .env-oracle/.made

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # stage.sh BUILD FOLDER: installs a build into FOLDER with all that it needs but glibc, so that it runs from anywhere.
-# `make stage` runs it from the root of the repository, with MICROMAMBA set.
+# `make package` runs it from the root of the repository, with MICROMAMBA set.
 set -euo pipefail
 shopt -s inherit_errexit
 build=$1 root=$2
