@@ -1,5 +1,8 @@
 """Who may call the server, where it listens, and what it logs."""
 
+import contextlib
+import http.client
+import json
 import re
 import ssl
 import stat
@@ -10,17 +13,20 @@ import openai
 import pytest
 from calling import (
     CHAT,
+    ENDLESS,
     HELLO,
     TINY,
     WITHOUT_NETWORK,
     anthropic_of,
     connect,
     error_of,
+    metrics_of,
     openai_of,
     post,
     served,
     started,
     user,
+    wait_until,
 )
 
 from harness import ROOT, refusal, run
@@ -60,7 +66,7 @@ def test_a_name_that_was_pointed_at_loopback_is_refused(tiny):
 def test_a_key_guards_every_route_but_health_and_the_model_lists():
     routes = re.findall(r'\{"(GET|POST)", "(/[^"]*)"', (ROOT / "src/server/api/service.cpp").read_text())
     assert len(routes) > 30
-    with served("-m", TINY, "--api-key", "sesame", "-n", 2) as web:
+    with served("-m", TINY, "--api-key", "sesame,100%41", "-n", 2) as web:
         unguarded = {path for method, path in routes if web.request(method, path).status_code != 401}
         assert unguarded == {"/health", "/v1/health", "/models", "/v1/models"}
         for wrong in ["sesam", "sesamesesame"]:
@@ -70,6 +76,7 @@ def test_a_key_guards_every_route_but_health_and_the_model_lists():
             anthropic_of(web, "sesam").messages.count_tokens(model="any", messages=HELLO)
         assert openai_of(web, "sesame").completions.create(model="any", prompt="a").usage.completion_tokens <= 2
         assert anthropic_of(web, "sesame").messages.count_tokens(model="any", messages=HELLO).input_tokens > 5
+        assert allowed(web, authorization="Bearer 100%41")
 
 
 def test_without_a_key_any_token_passes(tiny):
@@ -126,11 +133,22 @@ def test_tls(tmp_path):
     key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
     request = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
     run(*request.split(), "-keyout", key, "-out", certificate)
+    trusting = ssl.create_default_context(cafile=certificate)
     with (
-        started("-m", TINY, "--ssl-key-file", key, "--ssl-cert-file", certificate) as (_, url),
-        connect(url, verify=ssl.create_default_context(cafile=certificate)) as web,
+        started("-m", TINY, "--ssl-key-file", key, "--ssl-cert-file", certificate, "--metrics") as (_, url),
+        connect(url, verify=trusting) as web,
     ):
         chunks = openai_of(web).completions.create(model="any", prompt="a", max_tokens=2, stream=True)
         assert url.startswith("https://") and list(chunks)[-1].choices[0].finish_reason
+
+        connection = http.client.HTTPSConnection("127.0.0.1", web.base_url.port, context=trusting)
+        connection.request("POST", "/v1/completions", json.dumps(ENDLESS))
+        wait_until(lambda: metrics_of(web)["requests_deferred"] > 0)
+        connection.sock.setblocking(False)
+        with contextlib.suppress(ssl.SSLWantReadError):
+            connection.sock.unwrap()  # says goodbye, as curl does
+        connection.close()
+        wait_until(lambda: metrics_of(web)["requests_deferred"] == 0)
+        assert metrics_of(web)["tokens_predicted_total"] < 64 * web.get("/v1/models").json()["data"][0]["meta"]["n_ctx"]
     assert "both" in refusal("serve", "-m", TINY, "--ssl-key-file", key)
     assert "PEM" in refusal("serve", "-m", TINY, "--ssl-key-file", certificate, "--ssl-cert-file", key)

@@ -21,12 +21,13 @@ from calling import (
 )
 from openai.types.responses import Response, ResponseStreamEvent
 from pydantic import TypeAdapter
-from scripted_model import RESULT
+from scripted_model import END, RESULT, SCRIPTS, TEMPLATE, write_scripted_model
 from tool_loops import LOOPS
 
 from harness import ROOT
 
 MESSAGES, RESPONSES = "/v1/messages", "/v1/responses"
+TEMPLATES = ROOT.parent / "shared" / "data" / "chat-templates"
 HUE = {
     "type": "object",
     "properties": {"hue": {"enum": ["teal", "rust"]}},
@@ -149,18 +150,20 @@ def test_a_named_tool_is_called_and_none_calls_nothing(scripted):
     assert len(post(scripted, CHAT, **both, parallel_tool_calls=False)["choices"][0]["message"]["tool_calls"]) == 1
 
 
-def test_two_hundred_awkward_tools_are_accepted(scripted):
+def test_one_of_two_hundred_awkward_tools_is_called(tmp_path):
     properties = {"body": {"type": "string", "maxLength": 90000}, "code": {"type": "string", "pattern": "\\d-\\w"}}
     tools = [
         {"function": {"name": f"t{i}", "parameters": {"type": "object", "properties": properties}}} for i in range(200)
     ]
-    overflow = error_of(scripted.post(CHAT, json={"messages": HELLO, "tools": tools}), 400)
-    assert (
-        overflow["n_prompt_tokens"]
-        == post(scripted, CHAT + "/input_tokens", messages=HELLO, tools=tools)["input_tokens"]
-    )
-    answer = post(scripted, CHAT, messages=user("(greet)"), tools=tools[:15])
-    assert answer["choices"][0]["message"]["content"] == "Good day €"
+    call = ["<tool_call>", '\n{"name": "t137", "arguments": {"code": "x7-ay"}}\n', "</tool_call>", END]
+    model = write_scripted_model(tmp_path / "model.gguf", {"(code)": call, "(greet)": SCRIPTS["(greet)"]})
+    brief = TEMPLATE.replace("tool | tojson", "tool.function.name ~ tool.function.description")  # or 38,000 tokens
+    with served("-m", model, "-c", 4096, "--temp", 0, "-n", 20, "--chat-template", brief) as web:
+        called, prose = (
+            post(web, CHAT, messages=user(cue), tools=tools)["choices"][0] for cue in ["(code)", "(greet)"]
+        )
+    assert called["message"]["tool_calls"][0]["function"] == {"name": "t137", "arguments": '{"code":"x7-ay"}'}
+    assert (called["finish_reason"], prose["message"]["content"]) == ("tool_calls", "Good day €")
 
 
 def test_a_schema_is_enforced_in_every_protocol(tiny):
@@ -175,6 +178,27 @@ def test_a_schema_is_enforced_in_every_protocol(tiny):
         post(tiny, "/api/chat", **asked, format=HUE, options={"seed": 1}, stream=False)["message"]["content"],
     ]
     assert all(json.loads(text) in [{"hue": "teal"}, {"hue": "rust"}] for text in texts)
+
+
+@pytest.mark.parametrize("think", [False, True])
+def test_ollama_s_format_holds_whether_or_not_the_model_thinks(scripted, think):
+    asked = {"messages": user("(ponder)"), "format": HUE, "stream": False, "options": {"num_predict": 500}}
+    message = post(scripted, "/api/chat", **asked, think=think)["message"]
+    assert json.loads(message["content"])["hue"] in ["teal", "rust"] and ("thinking" in message) == think
+
+
+@pytest.mark.parametrize("template", ["qwen3.5", TEMPLATES / "Qwen3.5-4B.jinja"], ids=["built in", "published"])
+def test_the_budget_closes_qwen_s_thought_and_its_own_closing_never_shows(tmp_path, template):
+    if template != "qwen3.5" and not template.exists():
+        pytest.skip(f"{template} is absent")
+    items = [f"item{number} " for number in range(20)]  # cut off, the model begins them again
+    model = write_scripted_model(tmp_path / "model.gguf", {"(picnic)": [*items, "</think>", "Done.", END]})
+    source = template if template == "qwen3.5" else template.read_text()
+    with served("-m", model, "-c", 512, "--temp", 0, "--chat-template", source) as web:
+        thinking = {"type": "enabled", "budget_tokens": 16}
+        thought, text = post(web, MESSAGES, messages=user("(picnic)"), max_tokens=64, thinking=thinking)["content"]
+    assert thought["thinking"] == "".join(items[:16])
+    assert text == {"type": "text", "text": "".join(items) + "Done."}
 
 
 def test_thoughts_follow_the_budget_and_the_format(scripted):
@@ -206,7 +230,7 @@ def assert_same_prompt(web, chat, path, **body):
 
 @pytest.fixture(scope="module", params=["own", "Qwen3.5-4B", "ibm-granite-granite-4.1"])
 def templated(request, scripted, scripted_file):
-    template = ROOT.parent / "shared" / "data" / "chat-templates" / f"{request.param}.jinja"
+    template = TEMPLATES / f"{request.param}.jinja"
     if request.param == "own":
         yield scripted
     elif not template.exists():
@@ -257,6 +281,16 @@ def test_one_history_gives_one_prompt_in_each_protocol_whatever_claude_code_s_ch
     items += [{"type": "function_call", "call_id": "c1", **call}]
     items += [{"type": "function_call_output", "call_id": "c1", "output": output}]
     assert_same_prompt(templated, chat, RESPONSES, instructions="Be brief.", input=items, tools=RESPONSE_TOOLS)
+
+
+def test_gemma_s_template_takes_thousands_of_messages(scripted_file):
+    if not TEMPLATES.exists():
+        pytest.skip(f"{TEMPLATES} is absent")
+    call = {"role": "assistant", "tool_calls": [{"id": "c", "function": {"name": "peek", "arguments": "{}"}}]}
+    turn = [*user("Look."), call, {"role": "tool", "content": "alpha"}, {"role": "assistant", "content": "So."}]
+    template = TEMPLATES / "google-gemma-4-31B-it.jinja"
+    with served("-m", scripted_file, "-c", 512, "--chat-template-file", template) as web:
+        assert post(web, "/apply-template", messages=turn * 1000, tools=CHAT_TOOLS)["prompt"].count("alpha") == 1000
 
 
 def test_a_tool_s_schema_reaches_the_prompt_in_the_order_written(scripted):

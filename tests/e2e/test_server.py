@@ -131,6 +131,28 @@ def test_log_probabilities_in_each_protocol(tiny):
     assert [token["logprob"] for token in native["completion_probabilities"]] == expected
 
 
+def test_probabilities_after_sampling_are_those_of_the_draw(tiny):
+    asked = {"prompt": "abc", "n_predict": 5, "n_probs": 9, "seed": 2, "top_k": 3, "top_p": 1, "min_p": 0}
+    before, after = (
+        post(tiny, "/completion", **asked, temperature=0.5, post_sampling_probs=each)["completion_probabilities"]
+        for each in (False, True)
+    )
+    for own, drawn in zip(before, after, strict=True):
+        weights = {other["id"]: math.exp(other["logprob"] / 0.5) for other in own["top_logprobs"][:3]}
+        shares = {token: weight / sum(weights.values()) for token, weight in weights.items()}
+        assert {other["id"]: other["prob"] for other in drawn["top_probs"]} == pytest.approx(shares, abs=1e-4)
+        assert drawn["id"] == own["id"] and drawn["prob"] == pytest.approx(shares[own["id"]], abs=1e-4)
+
+
+@pytest.mark.parametrize("ban", [{"ignore_eos": True}, {"logit_bias": [[257, False]]}])
+def test_a_grammar_that_is_complete_ends_the_answer_though_the_end_is_banned(tiny, ban):
+    for text in ["", "yes"]:
+        answer = post(tiny, "/completion", prompt="a", n_predict=9, grammar=f'root ::= "{text}"', **ban)
+        assert (answer["content"], answer["stop_type"]) == (text, "eos")
+    asked = {"messages": HELLO, "json_schema": {"const": 7}, "max_tokens": 9, **ban}
+    assert post(tiny, CHAT, **asked)["choices"][0]["message"]["content"] == "7"
+
+
 def test_the_native_completion(tiny):
     options = {"n_predict": 40, "seed": 5, "ignore_eos": True, "return_tokens": True}
     whole = post(tiny, "/completion", prompt="abc", **options)
@@ -165,6 +187,7 @@ def test_biases_steer_and_ban(tiny):
         "limit",
     )
     stopped = complete({"120": 100}, stop=["xx"])
+    assert stopped["generation_settings"]["logit_bias"] == [{"token": 120, "bias": 100}]
     assert (stopped["content"], stopped["stop_type"], stopped["stopping_word"]) == ("", "word", "xx")
     assert complete({"255": 100})["content"] == "\ufffd" * 3
 
