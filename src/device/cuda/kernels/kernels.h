@@ -11,6 +11,9 @@ struct Kernel {
   int threads;
 };
 
+// As a kernel's resident blocks: two on cards where it starts beside the kernel before it, and else one.
+constexpr int kBesideAnother = 0;
+
 // By name, and by a number for the kernels that are built in several sizes.
 using KernelTable = std::map<std::pair<std::string_view, int>, Kernel>;
 

@@ -278,7 +278,7 @@ struct Narrow {
 }  // namespace
 
 void add_narrow_kernels(KernelTable& table) {
-  table[{"narrow product", 1}] = kernel_of<Narrow<1>, NarrowArgs, kRowThreads, 2>();
+  table[{"narrow product", 1}] = kernel_of<Narrow<1>, NarrowArgs, kRowThreads, kBesideAnother>();
   table[{"narrow product", 8}] = kernel_of<Narrow<8>, NarrowArgs, kRowThreads>();
   table[{"narrow product", kNarrowRows}] = kernel_of<Narrow<kNarrowRows>, NarrowArgs, kRowThreads>();
 }

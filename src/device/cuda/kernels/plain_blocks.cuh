@@ -6,7 +6,7 @@
 namespace hearth::cuda {
 
 // Gives every thread of a block each page's blocks of keys, and then `Columns` dimensions of its values, from
-// `first_value_block` on.
+// `first_value_block` on, which is a multiple of four.
 template <int Width, int Columns, class Pages>
 class PlainBlocks {
   using Shape = PageShape<Width>;

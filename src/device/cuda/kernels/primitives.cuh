@@ -67,6 +67,12 @@ HEARTH_DEVICE uint64_t clock_ns() {
 }
 
 // Programmatic dependent launch: a kernel may start while the one before it still runs.
+#if __CUDA_ARCH__ >= 900
+constexpr int kOverlappingKernels = 2;
+#else
+constexpr int kOverlappingKernels = 1;
+#endif
+
 HEARTH_DEVICE void wait_for_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
@@ -294,7 +300,8 @@ HEARTH_DEVICE void pin_sums(Floats (&sums)[16]) {
 #endif
 
 template <class Body, class Args, int Threads, int Resident>
-__global__ void __launch_bounds__(Threads, Resident) entry(const __grid_constant__ Args args) {
+__global__ void __launch_bounds__(Threads, Resident != kBesideAnother ? Resident : kOverlappingKernels)
+    entry(const __grid_constant__ Args args) {
   const auto stamp = [&](bool start) {
     if (args.trace == nullptr || threadIdx.x != 0) return;
     const uint64_t now = clock_ns();

@@ -250,7 +250,7 @@ void add_recurrent_kernels(KernelTable& table) {
   table[{"short convolution", 0}] = kernel_of<Convolve<false>, ShortConvolutionArgs, 128>();
   table[{"short convolution", 1}] = kernel_of<Convolve<true>, ShortConvolutionArgs, 128>();
   table[{"replay convolution", 0}] = kernel_of<ReplayConvolution, ShortConvolutionArgs, 128>();
-  table[{"delta step", 0}] = kernel_of<DeltaStep<false>, DeltaArgs, 512, 2>();
+  table[{"delta step", 0}] = kernel_of<DeltaStep<false>, DeltaArgs, 512, kBesideAnother>();
   table[{"delta step", 1}] = kernel_of<DeltaStep<true>, DeltaArgs, 512>();
   table[{"replay delta rule", 0}] = kernel_of<ReplayDelta, DeltaArgs, 512>();
   table[{"carry", 0}] = kernel_of<CarryRow, CarryArgs, 256>();
