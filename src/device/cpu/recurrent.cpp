@@ -11,20 +11,19 @@ namespace {
 class Convolver {
  public:
   Convolver(const Convolution& convolution, int chunk, Plan& plan)
-      : taps_(convolution.taps),
+      : convolution_(convolution),
+        taps_(convolution.taps),
         channels_(static_cast<int>(convolution.weight.size()) / taps_),
         chunk_(chunk),
         task_tokens_(std::max(16, taps_)),
-        weights_(convolution.weight.size()),
         history_(plan.state.take<float>(static_cast<size_t>(taps_ - 1) * channels_)),
-        window_(plan.thread_scratch.take<float>(static_cast<size_t>(task_tokens_ + taps_) * chunk)) {
-    for (size_t i = 0; i < weights_.size(); ++i) weights_[i % taps_ * channels_ + i / taps_] = convolution.weight[i];
-  }
+        window_(plan.thread_scratch.take<float>(static_cast<size_t>(task_tokens_ + taps_) * chunk)) {}
 
   // read(run, token, channel, count, out) gives the input; write(run, token, channel, count, result) takes the result,
   // and may change it.
   template <class Read, class Write>
-  void run(const Context& context, const Read& read, const Write& write) const {
+  void run(const Context& context, const Read& read, const Write& write) {
+    if (weights_.empty()) transpose_weights();
     std::vector<std::pair<const StateRun*, int>> starts;
     for (const StateRun& run : context.values.state_runs()) {
       for (int token = 0; token < run.tokens; token += task_tokens_) starts.emplace_back(&run, token);
@@ -61,6 +60,13 @@ class Convolver {
   }
 
  private:
+  // Not in the constructor, which planning runs again and again.
+  void transpose_weights() {
+    weights_.resize(convolution_.weight.size());
+    for (size_t i = 0; i < weights_.size(); ++i) weights_[i % taps_ * channels_ + i / taps_] = convolution_.weight[i];
+  }
+
+  const Convolution& convolution_;
   int taps_, channels_, chunk_, task_tokens_;
   std::vector<float> weights_;  // [taps][channels]
   size_t history_;              // [chunks][taps - 1][chunk]
