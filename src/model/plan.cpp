@@ -25,7 +25,6 @@ constexpr int kUsefulSequences = 4;  // are worth some context
 constexpr int kHostSnapshots = 3;    // after the system prompt, the last message and the answer
 constexpr int kMostGpuGuesses = 15;  // a pass has 16 tokens, and a longer span would cost several
 constexpr int kUsefulGuesses = 3;
-constexpr int kUsualGuesses = 7;  // more of them pay only while a long text is copied
 constexpr size_t kTrifle = size_t{8} << 20;
 constexpr size_t kAnyBytes = size_t{1} << 60;
 constexpr size_t kMostSpilled = size_t{8} << 30;
@@ -112,16 +111,21 @@ class Planner {
     note_host_weights(choice.placement);
     if (fits(choice, margin)) return choice;
 
-    choice.placement.streaming = {};
-    choice.placement.gpu_embeddings = false;
-    choice.step = settings_.step_tokens.value_or(std::min(choice.step, kHostStep / 2));
-    choice.extra_sequences = 0;
-    balance(choice);
-    note_host_weights(choice.placement);
+    choice.step = settings_.step_tokens.value_or(std::min(choice.step, kHostStep));
+    choice.extra_sequences = std::clamp(extra_sequences(2), 0, choice.extra_sequences);  // one for a side request
+    if (!fits(choice, margin)) {
+      choice.placement.streaming = {};
+      choice.placement.gpu_embeddings = false;
+      balance(choice);
+      note_host_weights(choice.placement);
+    }
+    if (!fits(choice, margin)) {
+      choice.step = settings_.step_tokens.value_or(std::min(choice.step, kHostStep / 2));
+      choice.extra_sequences = 0;
+    }
     if (!fits(choice, margin)) return std::nullopt;
-    raise(choice, &Choice::extra_sequences, extra_sequences(2), margin);  // a side request then need not wait
-    spend_before_context(choice, margin);
-    spend_after_context(choice, margin);
+    raise(choice, &Choice::extra_sequences, plain.capacity.running - settings_.sequences, margin);
+    if (plain.placement.streaming != choice.placement.streaming) choice = with_streaming(choice, margin);
     return choice;
   }
 
@@ -145,8 +149,8 @@ class Planner {
       const int extra = std::min(limit, settings_.guesses) - settings_.least_guesses;
       raise(choice, &Choice::extra_guesses, extra, settings_.fit_margin / 2, most_bytes);
     };
-    guess(on_gpu(choice) ? kMostGpuGuesses : kUsualGuesses, kAnyBytes);
-    if (!on_gpu(choice)) guess(choice.step, total_bytes(choice) + std::max(total_bytes(choice) / 32, kTrifle));
+    guess(on_gpu(choice) ? kMostGpuGuesses : kUsefulGuesses, kAnyBytes);
+    if (!on_gpu(choice)) guess(choice.step, little_more_than(choice));
     Plan plan = plan_of(choice);
     plan.capacity.spill_bytes = spill_bytes(plan);
     return plan;
@@ -209,13 +213,18 @@ class Planner {
 
   void spend_after_context(Choice& choice, size_t margin) {
     if (choice.context == wanted_context_)
-      raise(choice, &Choice::extra_sequences, extra_sequences(kMostSequences), margin, total_bytes(choice) * 17 / 16);
+      raise(choice, &Choice::extra_sequences, extra_sequences(kMostSequences), margin, little_more_than(choice));
     if (settings_.stream && on_gpu(choice) && !choice.placement.by_tensor) {
       choice = with_streaming(choice, has_room(kGpu, choice, margin) ? margin : margin / 4);
     }
   }
 
   int extra_sequences(int limit) const { return std::min(limit, settings_.most_sequences) - settings_.sequences; }
+
+  bool has_experts() const {
+    return std::ranges::any_of(model_.program.stages[0].ops,
+                               [](const Op& op) { return std::holds_alternative<Experts>(op); });
+  }
 
   int last_resort() const { return std::min({settings_.fit_context, kLastResortContext, wanted_context_}); }
 
@@ -276,6 +285,11 @@ class Planner {
     return all[kHost].total() + gpu_bytes(all) + program_bytes(model_.facts, {choice.placement, capacity(choice)});
   }
 
+  // RAM that is set aside for further requests and deep guesses is seldom touched, and so makes the plan less true.
+  size_t little_more_than(const Choice& choice) {
+    return total_bytes(choice) + std::max(total_bytes(choice) / (on_gpu(choice) ? 16 : 32), kTrifle);
+  }
+
   // Bytes that a side lacks, or less than 0 if it has some to spare.
   double excess_on(Side side, const PerSide<Footprint>& all, size_t margin) const {
     return over(all[side].total() == 0 ? 0 : all[side].total() + margin, budgets_[side].bytes);
@@ -322,9 +336,7 @@ class Planner {
     choice.placement.gpu_layers = all;
     if (budgets_[members_[0]].device == nullptr) return {};
     const int host_experts = std::clamp(settings_.cpu_moe_layers, 0, layers_);
-    const bool has_experts = std::ranges::any_of(model_.program.stages[0].ops,
-                                                 [](const Op& op) { return std::holds_alternative<Experts>(op); });
-    const int movable_experts = has_experts ? layers_ - host_experts : 0;
+    const int movable_experts = has_experts() ? layers_ - host_experts : 0;
     const auto move_to = [&](int gpu_layers, int cpu_moe_layers) {
       choice.placement.gpu_layers = gpu_layers;
       choice.placement.cpu_moe_layers = cpu_moe_layers;
@@ -372,17 +384,21 @@ class Planner {
     Choice best = plain;
     double most_saved = 0;
     for (int step = plain.step; step >= settings_.step_tokens.value_or(kSmallestStep); step /= 2) {
+      Choice narrower = plain;
+      narrower.step = step;
       for (const bool experts : {true, false}) {
+        if (experts && !has_experts()) continue;
         for (const size_t buffer : kStreamBuffers) {
-          Choice choice = plain;
-          choice.step = step;
+          Choice choice = narrower;
           const int tokens = std::min(capacity(choice).step_tokens, plain.context);
           choice.placement.streaming = {buffer, tokens, experts};
           const std::vector<StreamedRun> runs = streamed_runs(model_, choice.placement);
           const double saved = seconds_saved(runs, tokens);
+          if (saved <= most_saved) continue;
+          // A try is slow, so a buffer that is plainly too large gets none.
+          if (buffer > std::ranges::min(kStreamBuffers) && !has_room(kGpu, narrower, margin + buffer)) continue;
           // The weights come from the file, whose pages need RAM beside the CPU's own copy.
-          if (saved <= most_saved || !has_room(kHost, choice, bytes_of(runs)) || !has_room(kGpu, choice, margin))
-            continue;
+          if (!has_room(kHost, choice, bytes_of(runs)) || !has_room(kGpu, choice, margin)) continue;
           best = choice;
           most_saved = saved;
         }

@@ -40,9 +40,9 @@ std::string share_of(Side side, const Plan& plan, const ModelFacts& facts) {
 
 size_t program_bytes(const ModelFacts& facts, const Plan& plan) {
   constexpr size_t kFixed = size_t{24} << 20, kForToken = 140, kForGpu = size_t{400} << 20;
-  // Log-probabilities and grammars need a copy of a step's results.
+  // Log-probabilities and grammars need a copy of a step's results, and the heap keeps the room of the one before.
   const size_t results =
-      sizeof(float) * plan.capacity.step_outputs * (facts.embedding != 0 ? facts.embedding : facts.vocabulary);
+      2 * sizeof(float) * plan.capacity.step_outputs * (facts.embedding != 0 ? facts.embedding : facts.vocabulary);
   return kFixed + kForToken * facts.vocabulary + results + (plan.placement.gpu_layers > 0 ? kForGpu : 0);
 }
 

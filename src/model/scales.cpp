@@ -12,8 +12,9 @@ PlacedModel::PlacedModel(const Model& model, const Placement& placement)
 }
 
 const std::shared_ptr<const PlacedModel>& Scales::place(const Placement& placement) {
-  if (!placed_ || placed_->placement != placement) placed_ = std::make_shared<PlacedModel>(model_, placement);
-  return placed_;
+  if (placed_ && placed_->placement == placement) return placed_;
+  placed_.reset();  // so that the next can use its memory
+  return placed_ = std::make_shared<PlacedModel>(model_, placement);
 }
 
 Footprint Scales::weigh(const Placement& placement, const Capacity& capacity, Side side) {

@@ -1,5 +1,6 @@
 #include "cli/plan/verdict.h"
 #include <fmt/format.h>
+#include <malloc.h>
 
 #include <algorithm>
 
@@ -47,6 +48,9 @@ ModelFile with_stand_ins(ModelFile header) {
 }
 
 int plan_command(const Options& options) {
+  // Every try copies the model's small tensors. Giving those pages back each time would take a fifth of the time.
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 256 << 20);
   const ModelSource source = named_model(options);
   Machine machine(options);
   const auto print_with_drafter = [&](const ModelFile& file, const std::string& location) {
