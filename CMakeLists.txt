@@ -3,7 +3,8 @@ project(hearth VERSION 0.1.0 LANGUAGES CXX)
 
 option(HEARTH_TESTS "Build the tests" OFF)
 option(HEARTH_WERROR "Treat warnings in src/ as errors" OFF)
-option(HEARTH_LIBRARY "Build libhearth.so" OFF)
+include(CMakeDependentOption)
+cmake_dependent_option(HEARTH_LIBRARY "Build libhearth.so; always on inside another project" OFF PROJECT_IS_TOP_LEVEL ON)
 option(HEARTH_PRECOMPILE "Precompile the common headers; ccache then needs sloppiness=pch_defines,time_macros" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND PROJECT_IS_TOP_LEVEL)
