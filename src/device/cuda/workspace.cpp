@@ -39,6 +39,8 @@ Workspace::Workspace(const Program& program, const Capacity& capacity, GpuInfo g
     }
   }
   const bool has_two_heads = std::ranges::count(program.values, Head::whole, &ValueShape::head) > 0;
+  // Beside a drafter, the model never runs in a step that chooses a head. A small draft model does.
+  const bool has_drafter = std::ranges::any_of(program.stages, &Stage::drafts);
   for (int stage = 0; stage < std::ssize(program.stages); ++stage) {
     for (const PassKind kind : {PassKind::generated, PassKind::prompt, PassKind::tail}) {
       if (program.stages[stage].stream_bytes != 0 && kind != PassKind::prompt) continue;
@@ -46,7 +48,7 @@ Workspace::Workspace(const Program& program, const Capacity& capacity, GpuInfo g
       // The largest pass asks for the most shared memory, so what a card cannot run fails here.
       for (const int rows : {1, kNarrowRows}) {
         lay_out({.stage = stage, .kind = kind, .rows = rows, .spans = rows > 1});
-        if (has_two_heads && kind == PassKind::generated)
+        if (has_two_heads && kind == PassKind::generated && program.stages[stage].drafts == has_drafter)
           lay_out({.stage = stage, .rows = rows, .whole_vocabulary = true});
       }
     }
