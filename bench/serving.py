@@ -178,6 +178,9 @@ def replay(model: str, options: argparse.Namespace) -> None:
 
 
 def stop(model: str, _: argparse.Namespace) -> None:
+    def idle(server: Server) -> contextlib.AbstractContextManager[object]:
+        return server.open("/tokenize", {"content": "a"})
+
     def generating(server: Server) -> contextlib.AbstractContextManager[object]:
         return server.open("/completion", {"prompt": [300], "n": 8, "stream": True, **ASCII})
 
@@ -189,7 +192,7 @@ def stop(model: str, _: argparse.Namespace) -> None:
         client.sendall(b"POST /tokenize HTTP/1.1\r\nContent-Length: 9\r\n\r\n{")
         return client
 
-    states = {"Idle": contextlib.nullcontext, "8 streams": generating, "A long prompt": in_a_prompt, "Stalled": stalled}
+    states = {"Idle": idle, "8 streams": generating, "A long prompt": in_a_prompt, "Stalled": stalled}
     print(f"\n| {Path(model).stem} | Seconds | Status |\n|---|--:|--:|")
     for name, begin in states.items():
         with serving(HEARTH, "serve", "-m", model, "-c", 8192) as server, begin(server):
