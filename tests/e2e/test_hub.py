@@ -82,7 +82,7 @@ def test_a_later_run_goes_on_from_the_partial_file(hub, model, tmp_path, trouble
 def test_wrong_content_never_enters_the_cache(hub, tmp_path, fault, cause):
     hub.faults = [fault]
     assert cause in refusal("show", "-hf", TAGGED)
-    assert not [path for path in cached_files(tmp_path) if path.is_file() and path.stat().st_size]
+    assert [path.name for path in cached_files(tmp_path) if path.is_file() and path.stat().st_size] == ["CACHEDIR.TAG"]
 
 
 def test_offline_asks_nothing_and_searches_older_snapshots(hub, model, monkeypatch):
