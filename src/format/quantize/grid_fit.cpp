@@ -207,6 +207,8 @@ class BlockSearch {
     const float low = 0.85F * std::min(by_rms, by_largest), high = 1.1F * std::max(by_rms, by_largest);
     Trials scales;
     for (int t = 0; t < kTrials; ++t) scales[t] = std::lerp(low, high, static_cast<float>(t) / (kTrials - 1));
+    // Weights of nearly one size suit the first point, whose coordinates are equal, at a scale far outside that range.
+    if (const float rms = by_rms * grid[0].rms; largest < 1.1F * rms) scales[0] = rms / std::abs(grid[0].values[0]);
     for (int at = first; at < first + shape_.group; at += shape_.point) {
       for (int nudge = 0; nudge < nudges_; ++nudge) {
         Candidate* found = candidates_[at / shape_.point][nudge].data();
