@@ -120,7 +120,7 @@ TEST_P(Products, KeepSumsInSixteenBitsWhateverTheRounding) {
 double rounding_tolerance(const WeightInfo& info) {
   if (info.name.starts_with("IQ4")) return 0.15;
   if (info.name.starts_with("IQ2") || info.type == WeightType::IQ3_XXS) return 0.125;
-  if (info.type == WeightType::Q5_K || info.type == WeightType::Q5_1) return 0.06;
+  if (info.type == WeightType::Q5_K || info.type == WeightType::Q5_1) return 0.03;
   return info.block_weights == 1 ? 2e-5 : 0.025;
 }
 

@@ -25,15 +25,27 @@ HWY_INLINE hn::Vec128<float> fold(D /*d*/, hn::Vec<D> floats) {
   }
 }
 
-// The most that the magnitudes in one of a block's sums add up to.
+// One of a group's sums in each lane.
+HWY_INLINE hn::Vec128<float> group_sums(const InputFormat& format, Floats lanes) {
+  auto four = fold(df, lanes);
+  four = hn::Add(four, hn::Reverse2(four_floats, four));
+  return format.pairs ? four : hn::Add(four, hn::Reverse(four_floats, four));
+}
+
+// The most that one of a block's sums can reach with weights up to 1. Weights without a bias are never negative, so
+// only the values of one sign add up.
 HWY_INLINE float heaviest_sum(const InputFormat& format, const float* x) {
   auto heaviest = hn::Zero(four_floats);
   for (int first = 0; first < format.block; first += format.group) {
-    Floats sum = hn::Zero(df);
-    for (int i = first; i < first + format.group; i += kLanes) sum = hn::Add(sum, hn::Abs(hn::LoadU(df, x + i)));
-    auto four = fold(df, sum);
-    four = hn::Add(four, hn::Reverse2(four_floats, four));
-    heaviest = hn::Max(heaviest, format.pairs ? four : hn::Add(four, hn::Reverse(four_floats, four)));
+    Floats magnitudes = hn::Zero(df), values = magnitudes;
+    for (int i = first; i < first + format.group; i += kLanes) {
+      magnitudes = hn::Add(magnitudes, hn::Abs(hn::LoadU(df, x + i)));
+      values = hn::Add(values, hn::LoadU(df, x + i));
+    }
+    auto sums = group_sums(format, magnitudes);
+    if (format.bias == 0)
+      sums = hn::Mul(hn::Add(sums, hn::Abs(group_sums(format, values))), hn::Set(four_floats, 0.5F));
+    heaviest = hn::Max(heaviest, sums);
   }
   return hn::ReduceMax(four_floats, heaviest);
 }
