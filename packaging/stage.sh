@@ -8,7 +8,7 @@ libraries=$root/lib/hearth licences=$root/share/licenses/hearth
 environment=$(realpath .env)
 
 rm -rf "$root"
-cmake --install "$build" --prefix "$root" --strip >/dev/null
+env -u DESTDIR cmake --install "$build" --prefix "$root" --strip >/dev/null
 mkdir -p "$libraries/mpi"
 
 # The libraries of .env/ would look for their configuration and plug-ins in this checkout. These look under /usr.
