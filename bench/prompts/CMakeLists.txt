@@ -1,2 +1,0 @@
-add_executable(hearth_prompts main.cpp)
-target_link_libraries(hearth_prompts PRIVATE hearth_chat hearth_model)
