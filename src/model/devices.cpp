@@ -1,5 +1,7 @@
 #include "model/devices.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "base/environment.h"
