@@ -90,6 +90,7 @@ std::string ChatTemplate::render(std::span<const Turn> turns, const Value& tools
   // llama.cpp defines these, and Llama 3.1's template has no other way to today's date.
   if (!variables.find("date_string")) variables.set("date_string", today("%d %b %Y"));
   if (!variables.find("datetime")) variables.set("datetime", today("%b %d %Y"));
+  if (!variables.find("functions")) variables.set("functions", Value::string(""));  // FireFunction's fails without
   variables.set("add_generation_prompt", Value::boolean(open_answer));
   variables.set("bos_token", Value::string(bos_));
   variables.set("eos_token", Value::string(eos_));
