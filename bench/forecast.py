@@ -5,6 +5,7 @@ import argparse
 import json
 import subprocess
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 HEARTH = str(Path(__file__).resolve().parent.parent / "build" / "bin" / "hearth")
@@ -28,11 +29,11 @@ def main() -> None:
     for model in options.models:
         (plan,) = records("plan", "-m", model, "-c", options.context, "-ub", 256)
         depths = f"0,{options.context - 256}"
-        rows = records("bench", "-m", model, "-p", 256, "-n", 16, "-d", depths, "-r", 1, "--no-ceilings")
+        rows = records("bench", "-m", model, "-p", 256, "-n", 16, "-d", depths, "-r", 3, "--no-ceilings")
         predicted = [
             plan[f"{kind}_tokens_per_second{when}"] for when in ("", "_when_full") for kind in ("prompt", "decode")
         ]
-        rates = zip(predicted, (row["avg_ts"] for row in rows), strict=True)
+        rates = zip(predicted, (median(row["samples_ts"]) for row in rows), strict=True)
         cells = [f"{guess:.0f} / {rate:.0f} ({guess / rate - 1:+.0%})" for guess, rate in rates]
         print(f"| {Path(model).stem} | {' | '.join(cells)} |", flush=True)
 

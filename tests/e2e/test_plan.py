@@ -112,7 +112,7 @@ SHAPES = [
     "Qwen3.5-0.8B:Q4_K_M:block_count=8",
     "Qwen3.6-35B-A3B-MTP:Q4_K_M:block_count=4",
     "LFM2.5-1.2B:Q4_K_M:block_count=6",
-    "gemma-4-E4B:Q4_K_M:block_count=6",
+    "gemma-4-E4B:Q4_K_M:block_count=8:attention.shared_kv_layers=2",
     "gemma-4-26B-A4B:Q4_K_M:block_count=6",
     "gpt-oss-20b:Q4_K_M:block_count=2",
 ]

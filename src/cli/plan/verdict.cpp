@@ -1,6 +1,8 @@
 #include "cli/plan/verdict.h"
 #include <fmt/format.h>
 #include <malloc.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -9,6 +11,20 @@
 #include "model/ollama_dialect.h"
 
 namespace hearth {
+namespace {
+
+// Every try copies the model's small tensors. With malloc's usual ways, page faults take half of the time.
+void keep_a_heap_of_huge_pages() {
+  constexpr int kBytes = 128 << 20;
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 2 * kBytes);
+  mallopt(M_TOP_PAD, kBytes);
+  void* const start = sbrk(0);
+  ::operator delete(::operator new(1 << 20));  // makes the heap grow
+  madvise(start, kBytes, MADV_HUGEPAGE);
+}
+
+}  // namespace
 
 bool Verdict::is_whole(const Machine& machine) const {
   const Placement& placement = planned.plan.placement;
@@ -48,9 +64,7 @@ ModelFile with_stand_ins(ModelFile header) {
 }
 
 int plan_command(const Options& options) {
-  // Every try copies the model's small tensors. Giving those pages back each time would take a fifth of the time.
-  mallopt(M_MMAP_THRESHOLD, 32 << 20);
-  mallopt(M_TRIM_THRESHOLD, 256 << 20);
+  keep_a_heap_of_huge_pages();
   const ModelSource source = named_model(options);
   Machine machine(options);
   const auto print_with_drafter = [&](const ModelFile& file, const std::string& location) {
