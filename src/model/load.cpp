@@ -40,16 +40,11 @@ WantedModel wanted_model(const ModelFile& file, const LoadSettings& settings) {
 }
 
 PlannedModel plan_model(const WantedModel& wanted, const LoadSettings& settings, const Hardware& hardware) {
-  std::optional<Plan> drafting;
-  if (wanted.drafted) {
-    LoadSettings plain = settings;
-    plain.guesses = 0;  // they come last, so the layers and the context are the same
-    drafting = plan_free_drafter(make_plan(wanted.model, plain, hardware.budgets, hardware.link), *wanted.drafted,
-                                 settings, hardware.budgets);
-    if (!drafting) warn_of_costly_drafter(settings.drafter);
-  }
-  PlannedModel planned{drafting ? *wanted.drafted : wanted.model,
-                       drafting ? *drafting : make_plan(wanted.model, settings, hardware.budgets, hardware.link)};
+  const Plan plain = make_plan(wanted.model, settings, hardware.budgets, hardware.link);
+  const std::optional<Plan> drafting =
+      wanted.drafted ? plan_free_drafter(plain, *wanted.drafted, settings, hardware.budgets) : std::nullopt;
+  if (wanted.drafted && !drafting) warn_of_costly_drafter(settings.drafter);
+  PlannedModel planned{drafting ? *wanted.drafted : wanted.model, drafting.value_or(plain)};
   planned.lines = describe(planned.plan, planned.model.facts, hardware.budgets);
   if (settings.guesses > 0 && !settings.embeddings)
     planned.lines.push_back(describe_drafting(planned.model, planned.plan, settings));

@@ -106,27 +106,12 @@ class Planner {
   // With the layers and the context of a plan that was made without this model's drafter. All else may give way.
   std::optional<Choice> choose_beside(const Plan& plain) {
     const size_t margin = settings_.fit_margin / 2;
-    Choice choice{plain.placement, plain.capacity.context, plain.capacity.step_tokens,
-                  plain.capacity.running - settings_.sequences, kUsefulGuesses};
-    note_host_weights(choice.placement);
-    if (fits(choice, margin)) return choice;
-
-    choice.step = settings_.step_tokens.value_or(std::min(choice.step, kHostStep));
-    choice.extra_sequences = std::clamp(extra_sequences(2), 0, choice.extra_sequences);  // one for a side request
-    if (!fits(choice, margin)) {
-      choice.placement.streaming = {};
-      choice.placement.gpu_embeddings = false;
-      balance(choice);
-      note_host_weights(choice.placement);
-    }
-    if (!fits(choice, margin)) {
-      choice.step = settings_.step_tokens.value_or(std::min(choice.step, kHostStep / 2));
-      choice.extra_sequences = 0;
-    }
-    if (!fits(choice, margin)) return std::nullopt;
-    raise(choice, &Choice::extra_sequences, plain.capacity.running - settings_.sequences, margin);
-    if (plain.placement.streaming != choice.placement.streaming) choice = with_streaming(choice, margin);
-    return choice;
+    const int further = plain.capacity.running - settings_.sequences;
+    Choice choice{plain.placement, plain.capacity.context, plain.capacity.step_tokens, further, kUsefulGuesses};
+    choice.placement.streaming = {};
+    if (!make_room(choice, margin)) return std::nullopt;
+    raise(choice, &Choice::extra_sequences, further, margin);
+    return plain.streamed.empty() ? choice : with_streaming(choice, margin);
   }
 
   int longest_beside(const Plan& plan) {
@@ -176,6 +161,21 @@ class Planner {
     if (!fits(ample, settings_.fit_margin)) return false;
     choice = ample;
     return true;
+  }
+
+  // Gives up what helps least, until the rest fits.
+  bool make_room(Choice& choice, size_t margin) {
+    const auto narrow = [&](int step, int sequences) {
+      choice.step = settings_.step_tokens.value_or(std::min(choice.step, step));
+      choice.extra_sequences = std::clamp(extra_sequences(sequences), 0, choice.extra_sequences);
+      return fits(choice, margin);
+    };
+    note_host_weights(choice.placement);
+    if (fits(choice, margin) || narrow(kHostStep, 2)) return true;  // the second request is for an agent's side jobs
+    choice.placement.gpu_embeddings = false;
+    balance(choice);
+    note_host_weights(choice.placement);
+    return fits(choice, margin) || narrow(kHostStep / 2, 1);
   }
 
   void start_from_least(Choice& choice) {
