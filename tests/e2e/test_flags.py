@@ -9,7 +9,7 @@ import subprocess
 import pexpect
 import pytest
 
-from harness import HEARTH, ROOT, hearth, refusal, run
+from harness import HEARTH, ROOT, hearth, launched, refusal, run
 
 TINY = "random:tiny-llama"
 ANSWER = ["run", TINY, "-p", "Hi", "-n", 2, "-t", 1]
@@ -66,6 +66,11 @@ def test_the_log_is_copied_to_a_file_and_filtered(tmp_path):
     assert "cannot write to" in refusal(*ANSWER, "--log-file", tmp_path / "no" / "log")
 
 
+def test_an_instruction_set_is_named_in_any_case_and_also_for_bench(monkeypatch):
+    monkeypatch.setenv("HEARTH_INSTRUCTION_SET", "mmx")
+    assert "no instruction set 'MMX'" in refusal("bench", "-m", TINY, "-p", 1, "-n", 0, "--no-ceilings")
+
+
 def test_metadata_can_be_overridden():
     assert "context 128 " in run(HEARTH, *ANSWER, "--override-kv", "llama.context_length=int:128").stderr
     assert "is a number" in refusal(*ANSWER, "--override-kv", "llama.context_length=str:long")
@@ -78,6 +83,15 @@ def test_a_weight_that_is_not_finite_is_found(tmp_path):
     assert hearth("run", path, "-p", "Hi", "-n", 1, "--check-tensors")
     path.write_bytes(path.read_bytes()[:-2] + b"\x00\x7e")
     assert "token_embd.weight has a weight that is not finite" in refusal("run", path, "-p", "Hi", "--check-tensors")
+
+
+def test_prompts_get_threads_of_their_own():
+    def threads(*flags):
+        with launched(HEARTH, "serve", TINY, "-c", 256, "-t", 1, *flags) as server:
+            return len(os.listdir(f"/proc/{server.process.pid}/task"))
+
+    assert threads("-tb", 33) > threads() + 16  # a connection's thread may come and go
+    assert hearth(*ANSWER, "-s", 1, "-tb", 2) == hearth(*ANSWER, "-s", 1)
 
 
 def test_the_process_is_pinned_and_locked():
