@@ -4,6 +4,7 @@
 #include <chrono>
 #include <numeric>
 
+#include "base/cpu_topology.h"
 #include "device/cpu/cpu_device.h"
 
 namespace hearth {
@@ -69,6 +70,16 @@ double time_operation(Device& device) {
   return trial.seconds(1) / kOperations;
 }
 
+// A real product over far more than any cache holds. The ceiling of plain reads would promise a quarter too much.
+double time_byte(Device& device) {
+  constexpr int kColumns = 4 * kWidth;
+  Trial trial(device);
+  const size_t bytes = std::min(available_memory() / 4, size_t{640} << 20);
+  add_product(trial, WeightType::Q8_0, kColumns,
+              static_cast<int64_t>(bytes / stored_bytes(WeightType::Q8_0, kColumns)));
+  return trial.seconds(1, 15) / static_cast<double>(bytes);
+}
+
 CpuRates::Weights time_weights(Device& device, WeightType type, int64_t rows) {
   Trial trial(device);
   add_product(trial, type, kWidth, rows);
@@ -118,10 +129,9 @@ void time_delta_rule(Device& device, int heads, CpuRates& rates) {
 }  // namespace
 
 CpuRates measure_cpu_rates(int threads) {
-  CpuRates rates{.byte = 1 / measure_cpu_ceilings({.threads = threads}).read_bytes_per_second};
   const std::unique_ptr<Device> device = make_cpu_device(threads);
   const int scale = (threads + 1) / 2;  // so that each thread has its share of a real layer
-  rates.operation = time_operation(*device);
+  CpuRates rates{.byte = time_byte(*device), .operation = time_operation(*device)};
   for (const WeightInfo& info : weight_types()) {
     rates.weights[static_cast<size_t>(info.type)] =
         time_weights(*device, info.type, int64_t{kWidth} * std::min(scale, 4));
