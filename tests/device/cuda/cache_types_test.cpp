@@ -85,7 +85,7 @@ INSTANTIATE_TEST_SUITE_P(Cuda, EachCacheType,
 using CacheTypes = OnGpu;
 
 // The span crosses into a page, and the window of its first tokens reaches one that the others do not see.
-TEST_F(CacheTypes, TokensOfOneSpanGetTheBitsThatTheyGetAlone) {
+TEST_F(CacheTypes, TokensOfOneSpanGetTheBitsThatTheyGetAloneOrInACrowd) {
   struct Case {
     CacheCase shape;
     int position;
@@ -103,7 +103,9 @@ TEST_F(CacheTypes, TokensOfOneSpanGetTheBitsThatTheyGetAlone) {
     const Span together = make_span(1, position, 9, Role::generated, 9);
     std::vector<float> alone;
     for (int i = 0; i < 9; ++i) {
-      const StepResult one = run_step(executable, {{make_span(1, position + i, 1, Role::generated, 1)}});
+      Step step{{make_span(1, position + i, 1, Role::generated, 1)}};
+      if (i % 2 == 1) step.spans.push_back(make_span(2, 0, 1, Role::generated, 1));
+      const StepResult one = run_step(executable, step);
       alone.insert(alone.end(), one[0].logits.begin(), one[0].logits.end());
     }
     EXPECT_TRUE(run_step(executable, {{make_span(2, 0, 1, Role::generated, 1), together}})[1].logits == alone)
