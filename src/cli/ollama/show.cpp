@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include "cli/ollama/client.h"
 #include "cli/ollama/ollama.h"
 #include "cli/terminal.h"
