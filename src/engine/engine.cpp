@@ -47,9 +47,15 @@ class Engine::Thread {
   void between_requests(int slot, const std::function<void(PrefixTree&, Slots::Slot&)>& work) {
     if (slot < 0 || slot >= shape.capacity.running)
       fail("there is no slot {}: there are {}", slot, shape.capacity.running);
+    // Kept in the future, an error could be freed by the engine's thread, in a way that ThreadSanitizer cannot follow.
+    std::exception_ptr error;
     std::packaged_task<void()> task([&] {
-      if (failure_) std::rethrow_exception(failure_);
-      work(tree_, slots_[slot]);
+      try {
+        error = failure_;
+        if (!error) work(tree_, slots_[slot]);
+      } catch (...) {
+        error = std::current_exception();
+      }
     });
     std::future<void> done = task.get_future();
     {
@@ -58,6 +64,7 @@ class Engine::Thread {
       changed_.notify_one();
     }
     done.get();
+    if (error) std::rethrow_exception(error);
   }
 
   // Only within between_requests().
